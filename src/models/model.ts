@@ -1,0 +1,121 @@
+import type { z } from "zod";
+import type { Message, ToolCall } from "../protocol/transcript.js";
+import type { TokenUsage } from "../protocol/usage.js";
+
+/** Any name is accepted; these are the ones that editors suggest. */
+export type ModelName =
+  | "gpt-5.6"
+  | "gpt-5.4"
+  | "gpt-5.4-mini"
+  | "gpt-5.4-nano"
+  | "gpt-4.1"
+  | "gpt-4.1-mini"
+  | "gpt-4o"
+  | "gpt-4o-mini"
+  | (string & {});
+
+export interface ToolContext {
+  signal: AbortSignal;
+  /** The same for every execution of one call. Hand it to whatever the tool changes. */
+  idempotencyKey: string;
+}
+
+export interface FunctionTool<Args = unknown> {
+  readonly type: "function";
+  readonly name: string;
+  readonly description: string;
+  readonly input: z.ZodType<Args>;
+  /** Without `run`, the model's calls are not run: they come back in `LlmResponse.toolCalls`. */
+  run?(args: Args, context: ToolContext): unknown;
+}
+
+/** A tool that the provider runs, such as `{ type: "web_search" }`. It is sent as written. */
+export interface HostedTool {
+  readonly type: string;
+  readonly [setting: string]: unknown;
+}
+
+export interface LlmRequest<T = string> {
+  /** Replaces the name that the model was made with. */
+  model?: ModelName;
+  systemPrompt?: string;
+  /** Sent after `systemPrompt` and before `userMessage`. */
+  messages?: Message[];
+  userMessage?: string;
+  /** Gives the response its type. Without one the output is the answer's text. */
+  outputSchema?: z.ZodType<T>;
+  tools?: readonly (FunctionTool | HostedTool)[];
+  /** How many requests a tool loop may make. Default 20. */
+  maxRounds?: number;
+  /** Continues from an earlier response. Providers that keep no responses ignore it. */
+  previousResponseId?: string;
+  reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh";
+  maxOutputTokens?: number;
+  /** Helps the provider send requests with one prefix to one cache. */
+  cacheKey?: string;
+  /** Tags for the stored response, where the provider has them. */
+  metadata?: Record<string, string>;
+  /** Further fields for the provider's own request, such as `temperature`. */
+  providerOptions?: Record<string, unknown>;
+  /** Stops the call, and cancels the response unless `onResumable` has made it the caller's. */
+  signal?: AbortSignal;
+  /** Called at most once, when a streamed call without function tools learns its id. */
+  onResponseCreated?: (responseId: string) => void;
+  /** Called with each chunk of text as it came, from the start of the answer, on a resume too. */
+  onTextDelta?: (delta: string) => void;
+  /**
+   * Called as soon as a new response has an id by which it outlives this connection, even if `signal` has fired.
+   * Whoever sets it owns that response: the model leaves it running on an abort or an error.
+   */
+  onResumable?: (responseId: string) => void;
+  /** Attaches to a response that `onResumable` reported, and creates none. */
+  resumeResponseId?: string;
+}
+
+export interface LlmResponse<T = string> {
+  /** The final answer: text, or the value for `outputSchema`. It means nothing while `toolCalls` has entries. */
+  output: T;
+  /** Set when `output` has been through `outputSchema`: the JSON it was parsed from. Otherwise the stage parses `output`. */
+  rawOutput?: unknown;
+  /** What the model wrote in this round. */
+  text?: string;
+  /** Calls to function tools that have no `run`. */
+  toolCalls?: ToolCall[];
+  /** JSON that the provider wants back with this round's message, such as its reasoning. */
+  providerState?: unknown;
+  /** Left out, it is recorded as unknown. */
+  tokenUsage?: TokenUsage;
+  rawResponseId?: string;
+}
+
+/** What a model whose responses outlive their connection can do with an id. */
+export interface BackgroundResponses {
+  /** Stops a response. It succeeds too when the response has already ended or is gone. */
+  cancel(responseId: string): Promise<void>;
+  /** Reads the chunks that `onTextDelta` gets, from the start. It may end early, and it changes nothing. */
+  watch?(responseId: string, options: { signal: AbortSignal; onTextDelta: (delta: string) => void }): Promise<void>;
+}
+
+/** A provider. `respond` is all that a model of your own needs; throw `ModelError` to say whether a retry can help. */
+export interface Model {
+  readonly name?: string;
+  /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
+  readonly concurrency?: number;
+  /** Present when `onResumable` and `resumeResponseId` work. */
+  readonly background?: BackgroundResponses;
+  respond(request: LlmRequest<unknown>): Promise<LlmResponse<unknown>>;
+}
+
+/** A built-in model, whose response has the type of the request's schema. */
+export interface TypedModel extends Model {
+  readonly name: string;
+  respond<T = string>(request: LlmRequest<T>): Promise<LlmResponse<T>>;
+}
+
+export function modelName(model: Model): string {
+  return model.name || "unnamed_client";
+}
+
+export function isFunctionTool(tool: FunctionTool | HostedTool): tool is FunctionTool {
+  return tool.type === "function";
+}

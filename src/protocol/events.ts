@@ -1,0 +1,59 @@
+import type { TokenUsage } from "./usage.js";
+
+export type StageStatus = "completed" | "failed" | "skipped";
+
+export interface Prompts {
+  system: string;
+  user: string;
+}
+
+/** `at` is epoch milliseconds. A child pipeline's stages are prefixed: `review/draft`, or `each[3]/draft` in a map. */
+type StageEvent<Kind extends string, Fields = unknown> = { kind: Kind; at: number; stageId: string } & Fields;
+
+/** What a run reports. Later releases may add kinds, so ignore the ones you do not know. */
+export type PipelineEvent =
+  | { kind: "pipeline:start"; at: number; pipelineId: string; pipelineVersion: string }
+  | { kind: "pipeline:end"; at: number; status: "completed" | "failed"; output: "present" | "null" }
+  | StageEvent<"stage:start">
+  | StageEvent<"stage:end", { status: StageStatus; tokenUsage?: TokenUsage }>
+  /** `attempt` is the one that just failed; `reason` is a stable code. */
+  | StageEvent<"stage:retry", { attempt: number; reason: string }>
+  | StageEvent<"stage:llm-request", { attempt: number; prompts: Prompts }>
+  | StageEvent<"stage:llm-response-created", { attempt: number; responseId: string }>
+  /** A new attempt starts its text again, so collect text per attempt. */
+  | StageEvent<"stage:llm-text-delta", { attempt: number; delta: string }>
+  | StageEvent<
+      "stage:llm-call",
+      {
+        attempt: number;
+        prompts: Prompts;
+        /** The answer as the model gave it, before the schema parsed it. */
+        output: unknown;
+        tokenUsage: TokenUsage;
+        rawResponseId?: string;
+        /** Set exactly when the schema or `check` rejected the answer. */
+        validationError?: string;
+      }
+    >
+  /** Another execution attached to a response that was already paid for. */
+  | StageEvent<"stage:llm-resumed", { attempt: number; responseId: string }>
+  /** The stage gave up on one model of its list and asks the next. */
+  | StageEvent<"stage:llm-fallback", { attempt: number; model: string }>
+  | StageEvent<"stage:tool-call", { round: number; callId: string; tool: string; arguments: string }>
+  | StageEvent<"stage:tool-retry", { callId: string; tool: string; attempt: number; reason: string }>
+  | StageEvent<"stage:tool-result", { callId: string; tool: string; result: string; isError: boolean }>
+  /** A person is asked. Pass `approvalId` to `run.answer`. */
+  | StageEvent<"stage:approval-requested", { approvalId: string; question: unknown }>
+  /** After `invalid` the approval is still open. */
+  | StageEvent<
+      "stage:approval-answered",
+      { approvalId: string; outcome: "accepted" | "invalid" | "timeout"; message?: string }
+    >
+  /** How far a map has come. `done` includes `failed`. */
+  | StageEvent<"stage:progress", { done: number; failed: number; total: number }>
+  /** A rerun took the stage's result from an earlier run. */
+  | StageEvent<"stage:reused">
+  /** The stage goes on, but something is amiss: `failed_open`, `waiting_for_worker`, or a code of the stage's own. */
+  | StageEvent<"stage:warning", { code: string; message: string }>
+  /** Comes just before the `stage:end` of a failed stage, and says why. */
+  | StageEvent<"stage:error", { code: string; message: string }>;
