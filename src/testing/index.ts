@@ -1,0 +1,1 @@
+export { startTemporal, type TemporalServer, type TemporalServerOptions } from "./temporal-server.js";
