@@ -1,0 +1,42 @@
+import type { RequestRecord } from "./ledger.js";
+import type { HttpError, Reply, Responder } from "./reply.js";
+
+export interface SimulatorOptions {
+  /** A port on 127.0.0.1. Default: any free one. */
+  port?: number;
+  reply?: Responder | Reply | string;
+  /** Milliseconds between chunks. Default 0. */
+  chunkDelayMs?: number;
+  /** Milliseconds before the first chunk. Default: the delay between chunks. */
+  firstChunkDelayMs?: number;
+  /** The only key accepted. Default: any key, but there must be one. */
+  apiKey?: string;
+  /** Milliseconds between `keepalive` events. Default 30,000. */
+  keepaliveMs?: number;
+  /** The age in milliseconds from which a response can be polled but not streamed. Default five minutes. */
+  restreamWindowMs?: number;
+  /** How long a finished background response with `store: false` is kept, in milliseconds. Default ten minutes. */
+  unstoredTtlMs?: number;
+  /** Bounds memory: only this many finished responses, and as many request records, are kept. Default: all. */
+  keep?: number;
+}
+
+/** Faults that stand until they are taken away. */
+export interface Faults {
+  /** A resumed stream gets a 400, only keepalives, an empty 200, or a 200 that stays silent. */
+  restream?: "refuse" | "keepalives" | "empty" | "silent";
+  /** `background: true` gets a 400, or runs in the foreground. */
+  background?: "refuse" | "ignore";
+  /** `store: true` gets a 400, or is taken as `false`, as in a Zero Data Retention project. */
+  store?: "refuse" | "ignore";
+  /** `stream: true` on a new response is answered with plain JSON. */
+  stream?: "ignore";
+  /** Each stream's socket is cut after this many deltas. */
+  dropEvery?: number;
+  /** Each stream ends cleanly, with no terminal event, after this many deltas. */
+  endEvery?: number;
+  /** Milliseconds for which a response goes on generating after it is cancelled. */
+  cancelLagMs?: number;
+  /** Refuses any request for which it returns an error, also polls and cancels. */
+  httpError?: (request: RequestRecord) => HttpError | undefined;
+}
