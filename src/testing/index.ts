@@ -1,1 +1,2 @@
+export * from "./simulator/index.js";
 export { startTemporal, type TemporalServer, type TemporalServerOptions } from "./temporal-server.js";
