@@ -38,6 +38,8 @@ export interface ModelErrorDetails {
   rawOutput?: unknown;
   tokenUsage?: TokenUsage;
   responseId?: string;
+  /** Reading failed, not the response: resume `responseId`, or cancel it, instead of paying for another. */
+  stillRunning?: boolean;
   cause?: unknown;
 }
 
@@ -52,6 +54,7 @@ export class ModelError extends Error {
   readonly rawOutput?: unknown;
   readonly tokenUsage?: TokenUsage;
   readonly responseId?: string;
+  readonly stillRunning?: boolean;
 
   constructor(code: ModelErrorCode, message: string, { cause, billed = true, ...details }: ModelErrorDetails = {}) {
     super(message, { cause });
@@ -65,4 +68,13 @@ export class ModelError extends Error {
   static is(error: unknown): error is ModelError {
     return error instanceof Error && error.name === "ModelError";
   }
+}
+
+/** A copy of an error with what an outer layer knows about it. */
+export function amendError(
+  error: ModelError,
+  changes: ModelErrorDetails & { code?: ModelErrorCode; message?: string },
+): ModelError {
+  const { name: _name, retryable: _retryable, code, message = error.message, ...details } = { ...error, ...changes };
+  return new ModelError(code, message, { cause: error.cause, ...details });
 }

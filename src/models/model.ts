@@ -83,6 +83,8 @@ export interface LlmResponse<T = string> {
   toolCalls?: ToolCall[];
   /** JSON that the provider wants back with this round's message, such as its reasoning. */
   providerState?: unknown;
+  /** What a tool loop added to the conversation, when it ran tools: the model's turns and the tools' results. */
+  messages?: Message[];
   /** Left out, it is recorded as unknown. */
   tokenUsage?: TokenUsage;
   rawResponseId?: string;

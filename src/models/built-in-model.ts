@@ -1,0 +1,140 @@
+import type { z } from "zod";
+import type { Message } from "../protocol/transcript.js";
+import { sumUsage, type TokenUsage, UNKNOWN_USAGE } from "../protocol/usage.js";
+import { scopedAbort } from "./abort.js";
+import { parseAnswer } from "./answer.js";
+import {
+  type BackgroundResponses,
+  isFunctionTool,
+  type LlmRequest,
+  type LlmResponse,
+  type TypedModel,
+} from "./model.js";
+import { amendError, ModelError } from "./model-error.js";
+import { type Round, type RoundRequest, roundFailure } from "./round.js";
+import { firstRound, invalidRequest } from "./round-request.js";
+import { AnswerScrubber, hostedToolSecrets, type Secrets, scrubError } from "./secrets.js";
+import { strictSchema } from "./strict-schema.js";
+import { decodeToolCall, parseJson, runToolCall } from "./tool-calls.js";
+
+const DEFAULT_MAX_ROUNDS = 20;
+
+export interface ModelOptions {
+  /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
+  concurrency?: number;
+}
+
+/** What is particular to one provider. */
+export interface Provider extends ModelOptions {
+  name: string;
+  background?: BackgroundResponses;
+  secrets(): Secrets;
+  /** Makes one request, and never a second. It throws a `ModelError` for whatever the provider did. */
+  round(request: RoundRequest): Promise<Round>;
+}
+
+/** Gives a provider all that built-in models share: checks, the tool loop, parsing, and the removal of secrets. */
+export function builtInModel(provider: Provider): TypedModel {
+  const { name, concurrency, background } = provider;
+  if (typeof name !== "string" || name === "") throw new TypeError('A model needs a name, such as "gpt-5.4".');
+  if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
+    throw new TypeError(`Model "${name}": concurrency must be a positive integer, not ${concurrency}.`);
+  }
+  return {
+    name,
+    concurrency,
+    background,
+    // The output is text exactly when there is no schema, which is when T is string.
+    respond: <T>(request: LlmRequest<T>) => respond(provider, request) as Promise<LlmResponse<T>>,
+  };
+}
+
+async function respond(provider: Provider, request: LlmRequest<unknown>): Promise<LlmResponse<unknown>> {
+  const { signal, outputSchema, maxRounds = DEFAULT_MAX_ROUNDS } = request;
+  const first = firstRound(request, provider.name);
+  if (request.resumeResponseId && !provider.background) {
+    throw invalidRequest(`Model "${provider.name}" cannot resume a response: it does not run in the background.`);
+  }
+  const functions = (request.tools ?? []).filter(isFunctionTool);
+  const loops = functions.some((tool) => tool.run);
+  const isCallers = (name: string) => !loops || functions.some((tool) => tool.name === name && !tool.run);
+  const onResponseCreated = functions.length === 0 ? request.onResponseCreated : undefined;
+  const added: Message[] = [];
+  const usages: (TokenUsage | undefined)[] = [];
+
+  for (;;) {
+    const messages = [...first.messages, ...added];
+    const round = await safeRound(provider, { ...first, messages, onResponseCreated }).catch((error: unknown) => {
+      if (!ModelError.is(error) || usages.length === 0) throw error;
+      const spent = error.billed ? [...usages, error.tokenUsage] : usages;
+      throw amendError(error, { billed: true, tokenUsage: total(spent) });
+    });
+    usages.push(round.tokenUsage);
+    const { text, answer = text, providerState, responseId } = round;
+    const details = { text, tokenUsage: total(usages), responseId };
+    const response = () => ({
+      text,
+      tokenUsage: details.tokenUsage,
+      rawResponseId: responseId,
+      ...(added.length > 0 && { messages: added }),
+    });
+    if (round.toolCalls.length === 0) return { ...(await readOutput(answer, outputSchema, details)), ...response() };
+
+    const calls = round.toolCalls.map((call) => decodeToolCall(functions, call));
+    const toolCalls = calls.filter((call) => isCallers(call.name));
+    if (toolCalls.length === 0 && usages.length >= maxRounds) {
+      const message = `The model was still calling tools after ${maxRounds} rounds. Raise maxRounds, or change the prompt.`;
+      throw new ModelError("max_rounds", message, details);
+    }
+    if (loops) {
+      const results = calls.filter((call) => !isCallers(call.name)).map((call) => runToolCall(functions, call, signal));
+      added.push(
+        { role: "assistant", content: text, toolCalls: calls, providerState },
+        ...(await Promise.all(results)),
+      );
+    }
+    if (toolCalls.length > 0) return { output: text, toolCalls, providerState, ...response() };
+  }
+}
+
+/** One round that ended well, with no secret in its chunks, its result or its error. */
+async function safeRound(provider: Provider, request: RoundRequest): Promise<Round> {
+  const { signal, onTextDelta } = request;
+  signal?.throwIfAborted();
+  // Read anew each time, because a client may fetch its token during the request.
+  const secrets = () => [...provider.secrets(), ...hostedToolSecrets(request.hostedTools)];
+  const scrubber = new AnswerScrubber(secrets());
+  const deltas = onTextDelta && scrubber.stream(onTextDelta);
+  using scope = scopedAbort(signal);
+  try {
+    const round = scrubber.json(await provider.round({ ...request, signal: scope.signal, onTextDelta: deltas?.push }));
+    deltas?.end();
+    if (request.functions.length === 0) round.toolCalls = [];
+    const failure = roundFailure(round);
+    if (failure) throw failure;
+    return round;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw scrubError(error, secrets());
+  }
+}
+
+async function readOutput(
+  answer: string,
+  schema: z.ZodType | undefined,
+  details: { text: string; tokenUsage?: TokenUsage; responseId?: string },
+): Promise<{ output: unknown; rawOutput?: unknown }> {
+  if (!schema) return { output: answer };
+  const wire = parseJson(answer);
+  if (wire === undefined) {
+    throw new ModelError("schema_validation", "The answer is not valid JSON.", { ...details, rawOutput: answer });
+  }
+  const rawOutput = strictSchema(schema).decode(wire);
+  const parsed = await parseAnswer(schema, rawOutput);
+  if (!parsed.ok) throw new ModelError("schema_validation", parsed.error, { ...details, rawOutput });
+  return { output: parsed.value, rawOutput };
+}
+
+function total(usages: (TokenUsage | undefined)[]): TokenUsage | undefined {
+  return usages.some(Boolean) ? sumUsage(usages.map((usage) => usage ?? UNKNOWN_USAGE)) : undefined;
+}

@@ -1,0 +1,33 @@
+import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
+import { amendError, ModelError } from "../model-error.js";
+import type { RoundRequest } from "../round.js";
+import { EventReader } from "./event-reader.js";
+import type { ResponsesApi } from "./responses-api.js";
+
+/** Streams a response that ends with its connection. */
+export async function streamResponse(
+  api: ResponsesApi,
+  body: ResponseCreateParams,
+  { signal, onTextDelta, onResponseCreated }: RoundRequest,
+): Promise<Response> {
+  const reader = new EventReader(onTextDelta);
+  let responseId: string | undefined;
+  try {
+    for await (const event of api.createStream(body, signal)) {
+      signal?.throwIfAborted();
+      if (responseId === undefined && "response" in event) {
+        responseId = event.response.id;
+        onResponseCreated?.(responseId);
+      }
+      const response = reader.read(event);
+      if (response) {
+        reader.catchUp(response);
+        return response;
+      }
+    }
+    throw new ModelError("transient", `${api.source}: the stream ended before the response did.`);
+  } catch (error) {
+    if (!ModelError.is(error)) throw error;
+    throw amendError(error, { responseId, text: reader.text, billed: error.billed || reader.started });
+  }
+}

@@ -1,0 +1,91 @@
+import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
+import { builtInModel, type ModelOptions } from "../built-in-model.js";
+import type { BackgroundResponses, ModelName, TypedModel } from "../model.js";
+import { ModelError } from "../model-error.js";
+import type { Round, RoundRequest } from "../round.js";
+import { AnswerScrubber, scrubError } from "../secrets.js";
+import { createInBackground } from "./background.js";
+import { type Connection, type ConnectionOptions, connection } from "./connection.js";
+import { follow, unreadable, watch } from "./follow.js";
+import { streamResponse } from "./foreground.js";
+import { readResponse } from "./read-response.js";
+import { requestBody } from "./request-body.js";
+import { ResponsesApi } from "./responses-api.js";
+import { originOf } from "./round-state.js";
+
+const MODES = {
+  "background-stream": { background: true, streams: true },
+  stream: { background: false, streams: true },
+  poll: { background: true, streams: false },
+  sync: { background: false, streams: false },
+};
+
+export type OpenAIMode = keyof typeof MODES;
+
+export interface OpenAIOptions extends ModelOptions, ConnectionOptions {
+  /** Default `background-stream`, the one mode that both streams and survives a crash. */
+  mode?: OpenAIMode;
+  /** How long a background response may be unreadable before the call fails with `stillRunning`. Default 60,000 ms. */
+  outageMs?: number;
+}
+
+/** A model on OpenAI's Responses API. Making one loads nothing and needs no key. */
+export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel {
+  const { mode = "background-stream", outageMs = 60_000, concurrency } = options;
+  if (!Object.hasOwn(MODES, mode)) {
+    throw new TypeError(`Model "${name}": mode must be one of ${Object.keys(MODES).join(", ")}, not "${mode}".`);
+  }
+  if (!(outageMs >= 0)) throw new TypeError(`Model "${name}": outageMs must be 0 or more, not ${outageMs}.`);
+  const { background, streams } = MODES[mode];
+  const server = connection(options);
+
+  function send(api: ResponsesApi, request: RoundRequest, origin: string): Promise<Response> {
+    const { signal, onTextDelta, resumeResponseId } = request;
+    const reading = { streams, outageMs, signal, onTextDelta };
+    if (resumeResponseId) return follow(api, resumeResponseId, reading);
+    // Hosted tools and providerOptions are open-ended, so the server is what checks the body.
+    const { background: _, ...body } = requestBody(request, origin) as ResponseCreateParams;
+    if (background) return createInBackground(api, body, request, reading);
+    return streams ? streamResponse(api, body, request) : api.create(body, signal);
+  }
+
+  async function round(request: RoundRequest): Promise<Round> {
+    const { model, resumeResponseId } = request;
+    const client = await server.client().catch((error: unknown) => {
+      throw resumeResponseId && ModelError.is(error) ? unreadable(error, resumeResponseId) : error;
+    });
+    const origin = originOf(client.baseURL, model);
+    return readResponse(await send(new ResponsesApi(client, model), request, origin), origin, model);
+  }
+
+  return builtInModel({
+    name,
+    concurrency,
+    round,
+    secrets: server.secrets,
+    background: background ? backgroundResponses(server, name, streams) : undefined,
+  });
+}
+
+function backgroundResponses(server: Connection, name: string, streams: boolean): BackgroundResponses {
+  const api = async () => new ResponsesApi(await server.client(), name);
+  const responses: BackgroundResponses = {
+    async cancel(id) {
+      try {
+        await (await api()).cancel(id);
+      } catch (error) {
+        throw scrubError(error, server.secrets());
+      }
+    },
+  };
+  if (!streams) return responses;
+  return {
+    ...responses,
+    async watch(id, { signal, onTextDelta }) {
+      const reachable = await api().catch(() => undefined);
+      if (!reachable) return;
+      const deltas = new AnswerScrubber(server.secrets()).stream(onTextDelta);
+      if (await watch(reachable, id, signal, deltas.push)) deltas.end();
+    },
+  };
+}

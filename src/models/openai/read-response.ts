@@ -1,0 +1,74 @@
+import type { Response, ResponseOutputItem } from "openai/resources/responses/responses";
+import { classifyError } from "../classify-error.js";
+import { amendError, ModelError } from "../model-error.js";
+import { type Round, tokenUsage } from "../round.js";
+import { roundState } from "./round-state.js";
+
+export function isPending({ status }: Response): boolean {
+  return status === "queued" || status === "in_progress";
+}
+
+export function isCommentary(item: ResponseOutputItem): boolean {
+  return item.type === "message" && item.phase === "commentary";
+}
+
+/** Without tools, commentary is held back, so that the chunks join to the answer. Every reader goes by the echo. */
+export function showsCommentary(response: Response): boolean {
+  return response.tools?.length > 0;
+}
+
+/** The text that a response's chunks join to. */
+export function visibleText(response: Response): string {
+  return textOf((response.output ?? []).filter((item) => showsCommentary(response) || !isCommentary(item)));
+}
+
+function partsOf(items: ResponseOutputItem[]) {
+  return items.flatMap((item) => (item.type === "message" ? item.content : []));
+}
+
+function textOf(items: ResponseOutputItem[]): string {
+  return partsOf(items)
+    .map((part) => (part.type === "output_text" ? part.text : ""))
+    .join("");
+}
+
+/** Reads a response that has ended. Only what is named here leaves it: the rest echoes the request, secrets too. */
+export function readResponse(response: Response, origin: string, source: string): Round {
+  if (!Array.isArray(response.output)) {
+    throw new ModelError("transient", `${source}: the reply is not a Responses API response. Check the base URL.`);
+  }
+  const { id: responseId, status, output, usage } = response;
+  const known = {
+    responseId,
+    text: visibleText(response),
+    tokenUsage: tokenUsage({
+      input: usage?.input_tokens,
+      output: usage?.output_tokens,
+      reasoning: usage?.output_tokens_details?.reasoning_tokens,
+      cacheRead: usage?.input_tokens_details?.cached_tokens,
+      cacheWrite: usage?.input_tokens_details?.cache_write_tokens,
+    }),
+  };
+  if (status === "cancelled") throw new ModelError("response_lost", `${source}: ${responseId} was cancelled.`, known);
+  if (status === "failed" || isPending(response)) {
+    const error = classifyError(response.error ?? `${responseId} has status "${status}".`, source);
+    throw amendError(error, { ...known, billed: error.billed || output.length > 0 });
+  }
+  if (output.some((item) => item.type === "mcp_approval_request")) {
+    const message = `${source}: an MCP tool is waiting for approval. Set require_approval: "never" on the hosted tool.`;
+    throw new ModelError("invalid_request", message, known);
+  }
+
+  const refusal = partsOf(output).find((part) => part.type === "refusal");
+  if (refusal) return { ...known, text: known.text + refusal.refusal, toolCalls: [], stop: "refusal" };
+  const cutBy = response.incomplete_details?.reason === "content_filter" ? "content_filter" : "length";
+  return {
+    ...known,
+    answer: textOf(output.filter((item) => !isCommentary(item))),
+    toolCalls: output.flatMap((item) =>
+      item.type === "function_call" ? { id: item.call_id, name: item.name, arguments: item.arguments } : [],
+    ),
+    stop: status === "incomplete" ? cutBy : "done",
+    providerState: roundState(response, origin),
+  };
+}

@@ -1,0 +1,103 @@
+import type OpenAI from "openai";
+import type { Response, ResponseCreateParams, ResponseStreamEvent } from "openai/resources/responses/responses";
+import { scopedAbort } from "../abort.js";
+import { classifyError, readFault } from "../classify-error.js";
+import { amendError, type ModelError } from "../model-error.js";
+import { NO_RETRIES } from "./connection.js";
+
+export type Events = AsyncGenerator<ResponseStreamEvent, void>;
+
+/** For requests that do not wait for a model. */
+const QUICK = { ...NO_RETRIES, timeout: 20_000 };
+
+/** The requests of the Responses API. Each is sent once, and fails with a `ModelError`. */
+export class ResponsesApi {
+  readonly #responses: OpenAI["responses"];
+  /** Opens every error message. */
+  readonly source: string;
+
+  constructor(client: OpenAI, source: string) {
+    this.#responses = client.responses;
+    this.source = source;
+  }
+
+  async create(body: ResponseCreateParams, signal: AbortSignal | undefined): Promise<Response> {
+    try {
+      return await this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal });
+    } catch (error) {
+      throw this.#createError(error, body);
+    }
+  }
+
+  createStream(body: ResponseCreateParams, signal: AbortSignal | undefined): Events {
+    return events(
+      (signal) => this.#responses.create({ ...body, stream: true }, { ...NO_RETRIES, signal }),
+      (error) => this.#createError(error, body),
+      signal,
+    );
+  }
+
+  async get(id: string, signal: AbortSignal): Promise<Response> {
+    using scope = scopedAbort(signal);
+    try {
+      return await this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal });
+    } catch (error) {
+      throw this.#readError(error, id);
+    }
+  }
+
+  stream(id: string, after: number | undefined, signal: AbortSignal): Events {
+    const query = { stream: true, ...(after !== undefined && { starting_after: after }) } as const;
+    return events(
+      (signal) => this.#responses.retrieve(id, query, { ...NO_RETRIES, signal }),
+      (error) => this.#readError(error, id),
+      signal,
+    );
+  }
+
+  async cancel(id: string): Promise<void> {
+    try {
+      await this.#responses.cancel(id, QUICK);
+    } catch (error) {
+      // 400 is the answer for a response that has ended, and 404 for one that is gone.
+      if (![400, 404].includes(readFault(error).status ?? 0)) throw classifyError(error, this.source);
+    }
+  }
+
+  #createError(error: unknown, body: ResponseCreateParams): ModelError {
+    const classified = classifyError(error, this.source);
+    const refused =
+      classified.code === "invalid_request" && /background|(?<!vector[ _])\bstore\b/i.test(classified.message);
+    return body.background && refused ? backgroundUnsupported(classified) : classified;
+  }
+
+  #readError(error: unknown, id: string): ModelError {
+    const classified = classifyError(error, this.source);
+    if (readFault(error).status !== 404) return classified;
+    const message = `${this.source}: the provider no longer has ${id}.`;
+    return amendError(classified, { code: "response_lost", message, responseId: id, billed: true });
+  }
+}
+
+export function backgroundUnsupported(error: ModelError): ModelError {
+  const advice = 'Use openai(model, { mode: "stream" }) with this server; a crash then sends the call again.';
+  return amendError(error, { code: "background_unsupported", message: `${error.message} ${advice}` });
+}
+
+/** A stream's events, without keepalives, whose numbers are their own. Leaving it closes the connection. */
+async function* events(
+  open: (signal: AbortSignal) => Promise<AsyncIterable<ResponseStreamEvent>>,
+  classify: (error: unknown) => ModelError,
+  signal: AbortSignal | undefined,
+): Events {
+  using scope = scopedAbort(signal);
+  try {
+    for await (const event of await open(scope.signal)) {
+      if (event.type === "error") throw event;
+      // The SDK's types leave keepalives out.
+      if ((event.type as string) !== "keepalive") yield event;
+    }
+  } catch (error) {
+    throw classify(error);
+  }
+}

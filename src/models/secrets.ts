@@ -1,0 +1,106 @@
+import type { HostedTool } from "./model.js";
+import { amendError, ModelError } from "./model-error.js";
+
+/** Values that must not be stored, each with the name of the header or setting that holds it. */
+export type Secrets = (readonly [name: string, value: unknown])[];
+
+const MARK = "[redacted]";
+const CREDENTIAL_NAME = /auth|key|token|secret|passw|cookie|signature/i;
+/** Anything shorter is a placeholder such as "ollama", which an answer may well contain. */
+const SHORTEST_CREDENTIAL = 12;
+/** An answer keeps this much of a credential, so that a stream need not wait at every letter that could begin one. */
+const KEPT = 4;
+const LONGEST_MESSAGE = 2000;
+
+/** The headers, tokens and URL credentials in the settings of hosted tools, at any depth. */
+export function hostedToolSecrets(tools: readonly HostedTool[]): Secrets {
+  const find = (settings: unknown, inHeaders: boolean): Secrets =>
+    Object.entries(settings ?? {}).flatMap(([name, value]): Secrets => {
+      if (typeof value === "object") return find(value, inHeaders || /headers|secrets/i.test(name));
+      if (inHeaders || /authorization|token|secret|passw|api_?key/i.test(name)) return [[name, value]];
+      return /url$/i.test(name) ? urlSecrets(value) : [];
+    });
+  return find(tools, false);
+}
+
+export function urlSecrets(url: unknown): Secrets {
+  if (typeof url !== "string" || !URL.canParse(url)) return [];
+  const { password, searchParams } = new URL(url);
+  return [["password", password], ...[...searchParams].filter(([name]) => CREDENTIAL_NAME.test(name))];
+}
+
+/** Each secret as a server may echo it: without its scheme, as it is, and escaped for JSON or a URL. Longest first. */
+function spellings(secrets: Secrets): string[] {
+  const values = secrets.flatMap(([, value]) => {
+    const bare = typeof value === "string" ? value.trim().replace(/^(bearer|basic|token) +/i, "") : "";
+    return bare ? [bare, JSON.stringify(bare).slice(1, -1), encodeURIComponent(bare)] : [];
+  });
+  return [...new Set(values)].sort((a, b) => b.length - a.length);
+}
+
+/** Takes credentials out of what a model wrote. Other header values stay: removing them could spoil a true answer. */
+export class AnswerScrubber {
+  readonly #credentials: string[];
+
+  constructor(secrets: Secrets) {
+    this.#credentials = spellings(secrets.filter(([name]) => CREDENTIAL_NAME.test(name))).filter(
+      (value) => value.length >= SHORTEST_CREDENTIAL,
+    );
+  }
+
+  text(text: string): string {
+    return this.#credentials.reduce((rest, value) => rest.split(value).join(value.slice(0, KEPT) + MARK), text);
+  }
+
+  json<T>(value: T): T {
+    if (value === undefined || this.#credentials.length === 0) return value;
+    return JSON.parse(JSON.stringify(value), (_key, field) => (typeof field === "string" ? this.text(field) : field));
+  }
+
+  /** Passes chunks on unchanged, but holds them while they end in part of a credential. They join to `text()`. */
+  stream(emit: (delta: string) => void): { push(delta: string): void; end(): void } {
+    let tail = "";
+    let held: string[] = [];
+    const release = (last: boolean) => {
+      const raw = tail + held.join("");
+      const clean = this.text(raw);
+      if (!last && this.#credentials.some((value) => endsInPartOf(clean, value))) return;
+      const chunks = clean === raw ? held : [clean.slice(tail.length)];
+      tail = clean.slice(-KEPT);
+      held = [];
+      for (const chunk of chunks) emit(chunk);
+    };
+    return {
+      push(delta) {
+        held.push(delta);
+        release(false);
+      },
+      end: () => release(true),
+    };
+  }
+}
+
+function endsInPartOf(text: string, credential: string): boolean {
+  const head = credential.slice(0, KEPT + 1);
+  for (let at = text.indexOf(head); at >= 0; at = text.indexOf(head, at + 1)) {
+    if (credential.startsWith(text.slice(at))) return true;
+  }
+  return false;
+}
+
+/** A `ModelError` that is safe to log and store. Anything else, such as an abort's reason, is the caller's own. */
+export function scrubError(error: unknown, secrets: Secrets): unknown {
+  if (!ModelError.is(error)) return error;
+  let { message } = error;
+  for (const value of spellings(secrets)) {
+    // A short value is removed only as a whole word, or the key "test" would take the end off "latest".
+    if (value.length >= 8) message = message.replaceAll(value, MARK);
+    else if (value.length >= 4) message = message.replace(wholeWord(value), MARK);
+  }
+  if (message.length > LONGEST_MESSAGE) message = `${message.slice(0, LONGEST_MESSAGE)}…`;
+  return amendError(error, { message, text: new AnswerScrubber(secrets).json(error.text) });
+}
+
+function wholeWord(value: string): RegExp {
+  return new RegExp(`(?<!\\w)${value.replace(/\W/g, "\\$&")}(?!\\w)`, "g");
+}

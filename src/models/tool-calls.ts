@@ -1,0 +1,66 @@
+import { randomUUID } from "node:crypto";
+import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
+import { parseAnswer } from "./answer.js";
+import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
+import { strictSchema } from "./strict-schema.js";
+
+export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
+
+/** Finds a call's tool and parses its arguments. The error is written for the model, which can then try again. */
+export async function checkToolCall<Tool extends FunctionTool>(
+  tools: readonly (Tool | HostedTool)[],
+  call: ToolCall,
+): Promise<CheckedToolCall<Tool>> {
+  const functions = tools.filter((tool): tool is Tool => isFunctionTool(tool));
+  const tool = functions.find(({ name }) => name === call.name);
+  if (!tool) {
+    const names = functions.map(({ name }) => name).join(", ");
+    return { ok: false, error: `There is no tool named "${call.name}". The tools are: ${names}.` };
+  }
+  const json = parseJson(call.arguments);
+  if (json === undefined) return { ok: false, error: `The arguments for "${call.name}" are not valid JSON.` };
+  const parsed = await parseAnswer(tool.input, json);
+  if (!parsed.ok) return { ok: false, error: `Invalid arguments for "${call.name}": ${parsed.error}` };
+  return { ok: true, tool, args: parsed.value };
+}
+
+/** A tool's result as the model reads it: text as it is, and anything else as JSON. */
+export function toolResultText(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "null");
+}
+
+/** Turns a call's arguments from the strict wire shape into the shape of its tool's own schema. */
+export function decodeToolCall(tools: readonly FunctionTool[], call: ToolCall): ToolCall {
+  const tool = tools.find(({ name }) => name === call.name);
+  // Several providers send no text at all for a tool without parameters.
+  const wire = parseJson(call.arguments || "{}");
+  if (!tool || wire === undefined) return call;
+  return { ...call, arguments: JSON.stringify(strictSchema(tool.input).decode(wire) ?? null) };
+}
+
+/** Runs a call in this process. Whatever goes wrong is the result, for the model to read. */
+export async function runToolCall(
+  tools: readonly FunctionTool[],
+  call: ToolCall,
+  signal: AbortSignal = new AbortController().signal,
+): Promise<ToolMessage> {
+  const message = { role: "tool", toolCallId: call.id, name: call.name } as const;
+  try {
+    const checked = await checkToolCall(tools, call);
+    if (!checked.ok) return { ...message, content: checked.error, isError: true };
+    const result = await checked.tool.run?.(checked.args, { signal, idempotencyKey: randomUUID() });
+    return { ...message, content: toolResultText(result) };
+  } catch (error) {
+    const reason = error instanceof Error ? error.message : String(error);
+    return { ...message, content: `Tool "${call.name}" failed: ${reason}`, isError: true };
+  }
+}
+
+/** The value of some JSON text, or undefined if it is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
