@@ -1,33 +1,26 @@
 import { z } from "zod";
 import { messageContent, type Prompt, resultSegment, type Segment, segmentsOf } from "./conversation.js";
-import {
-  functionFields,
-  plainFormat,
-  role,
-  schemaFormatFields,
-  sharedFields,
-  toolChoiceMode,
-} from "./request-fields.js";
+import * as fields from "./request-fields.js";
 
 const toolCall = z.object({ id: z.string(), function: z.object({ name: z.string(), arguments: z.string() }) });
 
 const message = z.union([
   z.object({ role: z.literal("tool"), tool_call_id: z.string(), content: messageContent }),
-  z.object({ role, content: messageContent.nullish(), tool_calls: z.array(toolCall).nullish() }),
+  z.object({ role: fields.role, content: messageContent.nullish(), tool_calls: z.array(toolCall).nullish() }),
 ]);
 
 export const chatBody = z.object({
-  ...sharedFields,
+  ...fields.sharedFields,
   messages: z.array(message).min(1),
   max_tokens: z.int().min(1).nullish(),
   max_completion_tokens: z.int().min(1).nullish(),
   stream_options: z.object({ include_usage: z.boolean().optional() }).nullish(),
-  tools: z.array(z.object({ type: z.literal("function"), function: z.looseObject(functionFields) })).nullish(),
-  tool_choice: z.union([toolChoiceMode, z.object({ function: z.object({ name: z.string() }) })]).nullish(),
+  tools: z.array(z.object({ type: z.literal("function"), function: z.looseObject(fields.functionFields) })).nullish(),
+  tool_choice: z.union([fields.toolChoiceMode, z.object({ function: z.object({ name: z.string() }) })]).nullish(),
   response_format: z
     .discriminatedUnion("type", [
-      plainFormat,
-      z.object({ type: z.literal("json_schema"), json_schema: z.object(schemaFormatFields) }),
+      fields.plainFormat,
+      z.object({ type: z.literal("json_schema"), json_schema: z.object(fields.schemaFormatFields) }),
     ])
     .nullish(),
 });
