@@ -1,0 +1,12 @@
+export { approvalStage } from "./pipeline/approval-stage.js";
+export { mapStage, pipelineStage } from "./pipeline/child-stages.js";
+export type { StageContext } from "./pipeline/definition.js";
+export { llmStage } from "./pipeline/llm-stage.js";
+export { type Input, input, type Optional, optional, type Stage } from "./pipeline/needs.js";
+export { isPipeline, type Pipeline, pipeline } from "./pipeline/pipeline.js";
+export { stage } from "./pipeline/stage.js";
+export { StageError } from "./pipeline/stage-error.js";
+export { type Tool, tool } from "./pipeline/tool.js";
+export type { PipelineEvent, StageStatus } from "./protocol/events.js";
+export type { ItemResult, RunResult, StageReport } from "./protocol/result.js";
+export type { TokenUsage } from "./protocol/usage.js";

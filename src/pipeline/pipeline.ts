@@ -1,0 +1,106 @@
+import { modelName } from "../models/model.js";
+import { MAX_STAGES } from "../protocol/limits.js";
+import { type Edge, FORMAT, type Plan, type StagePlan } from "../protocol/plan.js";
+import { checkId, checkKeys, refuse } from "./checks.js";
+import type { StageDefinition } from "./definition.js";
+import {
+  type AnySkippable,
+  checkNeeds,
+  type Input,
+  isNeed,
+  type Need,
+  type Needs,
+  type Optional,
+  type Stage,
+  type Values,
+} from "./needs.js";
+
+export interface Pipeline<Given = unknown, Output = unknown> {
+  readonly kind: "restage:pipeline";
+  readonly id: string;
+  readonly version: string;
+  readonly input: Input;
+  readonly stages: ReadonlyMap<string, StageDefinition>;
+  readonly plan: Plan;
+  /** Carries the types, and is never set. */
+  readonly types?: { given: Given; output: Output };
+}
+
+/** It is `null` when a required part was skipped. */
+export type OutputOf<O> =
+  O extends Stage<infer Value, infer Skippable>
+    ? Value | (true extends Skippable ? null : never)
+    : O extends Optional<infer Value>
+      ? Value | null
+      : Values<O> | (AnySkippable<O[keyof O]> extends true ? null : never);
+
+export interface PipelineOptions<Given, O> {
+  /** A run stays on the version that it started with. Change it when stages are renamed, removed or retyped. */
+  version: string;
+  input: Input<Given>;
+  /** A stage, or a record of stages. The pipeline is all the stages that this reaches. */
+  output: O;
+}
+
+export function pipeline<Given, O extends Stage | Optional | Needs>(
+  id: string,
+  options: PipelineOptions<Given, O>,
+): Pipeline<Given, OutputOf<O>> {
+  const where = checkId("pipeline", id);
+  checkKeys(where, options, ["version", "input", "output"]);
+  const { version, input } = options;
+  const output: Need | Needs = options.output;
+  if (typeof version !== "string" || !version) refuse(where, `"version" must be text, such as "1".`);
+  if (input?.kind !== "input") refuse(where, `"input" must be made by input().`);
+  if (!isNeed(output)) checkNeeds(where, "output", output);
+
+  const stages = new Map<string, StageDefinition>();
+  const plans: StagePlan[] = [];
+
+  function reach(need: Need, user: string): Edge {
+    if (need.kind === "input") {
+      if (need !== input) refuse(where, `${user} needs an input() that is not this pipeline's.`);
+      return {};
+    }
+    const { definition } = need.kind === "optional" ? need.stage : need;
+    const known = stages.get(definition.id);
+    if (known && known !== definition) refuse(where, `two different stages are named "${definition.id}".`);
+    if (!known) {
+      if (stages.size === MAX_STAGES) refuse(where, `it has more than ${MAX_STAGES} stages. Use a mapStage.`);
+      stages.set(definition.id, definition);
+      plans.push(planStage(definition, reachAll(definition.needs, `stage "${definition.id}"`)));
+    }
+    return need.kind === "optional" ? { stage: definition.id, optional: true } : { stage: definition.id };
+  }
+
+  function reachAll(needs: Needs, user: string): Record<string, Edge> {
+    return Object.fromEntries(Object.entries(needs).map(([name, need]) => [name, reach(need, user)]));
+  }
+
+  const edges = isNeed(output) ? { one: reach(output, "the output") } : { record: reachAll(output, "the output") };
+  if (stages.size === 0) refuse(where, `"output" must hold at least one stage.`);
+  const plan = { format: FORMAT, pipeline: id, version, stages: plans, output: edges };
+  return { kind: "restage:pipeline", id, version, input, stages, plan };
+}
+
+export function isPipeline(value: unknown): value is Pipeline {
+  return typeof value === "object" && value !== null && "kind" in value && value.kind === "restage:pipeline";
+}
+
+function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePlan {
+  const common = { id: stage.id, needs, timing: stage.policy.timing };
+  switch (stage.kind) {
+    case "task":
+      return { ...common, kind: "task", local: stage.local ? true : undefined };
+    case "llm": {
+      const tools = stage.tools.map(
+        ({ name, policy, approvalTimeoutMs }) => [name, { timing: policy.timing, approvalTimeoutMs }] as const,
+      );
+      return { ...common, kind: "llm", models: stage.models.map(modelName), tools: Object.fromEntries(tools) };
+    }
+    case "child":
+      return { ...common, kind: "child", pipeline: stage.pipeline.id, version: stage.pipeline.version, map: stage.map };
+    case "approval":
+      return { ...common, kind: "approval", timeoutMs: stage.timeoutMs };
+  }
+}

@@ -1,0 +1,42 @@
+import type { MustBeJson, Returned } from "../protocol/json.js";
+import { checkFunction } from "./checks.js";
+import {
+  type Awaitable,
+  checkStage,
+  type Skippable,
+  type StageContext,
+  type StageOptions,
+  type TaskDefinition,
+} from "./definition.js";
+import type { Needs, NoNeeds, Stage, Values } from "./needs.js";
+import { resolvePolicy } from "./policy.js";
+
+export interface TaskOptions<N, When, Result> extends StageOptions<N, When> {
+  /** Returns JSON. It may run more than once: give `context.idempotencyKey` to whatever it changes. */
+  run: (needs: Values<N>, context: StageContext<N>) => Result;
+  /**
+   * For a quick, pure stage: runs it as a local activity, which is faster and keeps its input out of history,
+   * but holds up its siblings. A function decides for each run. A retry is an ordinary activity.
+   */
+  local?: boolean | ((needs: Values<N>) => boolean);
+}
+
+/** A stage of your own code. */
+export function stage<Result, N extends Needs = NoNeeds, When extends Awaitable<boolean> = never>(
+  id: string,
+  options: TaskOptions<N, When, Result> & MustBeJson<Awaited<Result>>,
+): Stage<Returned<Awaited<Result>>, Skippable<N, When>> {
+  const { where, needs } = checkStage(id, options, ["run", "local"]);
+  const { when, run, local } = options;
+  checkFunction(where, "run", run);
+  const definition: TaskDefinition = {
+    kind: "task",
+    id,
+    needs,
+    when,
+    run,
+    local: local === true ? () => true : local || undefined,
+    policy: resolvePolicy(where, options, local === true ? "local" : "code"),
+  };
+  return { kind: "stage", id, definition };
+}

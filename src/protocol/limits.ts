@@ -1,0 +1,31 @@
+/** Temporal refuses a payload over 2 MiB. The rest is room for what travels with a value, and for a codec. */
+export const MAX_PAYLOAD_BYTES = 2_000_000;
+/** With external storage a value still has to fit in a worker's memory, several times over. */
+export const MAX_STORED_BYTES = 50_000_000;
+/** A map's items are written to its run's history, which Temporal ends at 50 MB. */
+export const MAX_ITEMS_BYTES = 16_000_000;
+/** The size of the pieces in which a long list or text is sent. */
+export const PAGE_BYTES = 500_000;
+export const MAX_JSON_DEPTH = 200;
+export const MAX_STAGES = 1_000;
+export const MAX_ITEMS = 10_000;
+export const MAX_CONCURRENCY = 1_000;
+export const MAX_ROUNDS = 500;
+/** A map up to this size runs its items as its own children, and shows their events. */
+export const SMALL_MAP = 100;
+
+/** What Temporal allows between a step's own deadline and its own, so that the step can report the timeout. */
+export const TIMEOUT_SLACK_MS = 5_000;
+
+/** How long a workflow task that died with its worker holds up a run. External storage works inside that task. */
+export function workflowTaskTimeoutMs(hasStorage: boolean): number {
+  return hasStorage ? 10_000 : 2_000;
+}
+
+export function tooLargeMessage(what: string, bytes: number, limit: number): string {
+  const advice =
+    limit < MAX_STORED_BYTES
+      ? "Pass a reference such as a file name, or give workers and clients external storage (RESTAGE_PAYLOAD_DIR, or dataConverter.externalStorage)."
+      : "Pass a reference such as a file name.";
+  return `${what} is ${(bytes / 1e6).toFixed(1)} MB (${bytes} bytes), over the limit of ${limit / 1e6} MB. ${advice}`;
+}

@@ -1,0 +1,47 @@
+import type { StageStatus } from "./events.js";
+import type { TokenUsage } from "./usage.js";
+
+export interface Failure {
+  /** Stable, such as `schema_validation`, `invalid_input` or `payload_too_large`. */
+  code: string;
+  message: string;
+  /** The start of what a model had written before it refused or was cut off. */
+  text?: string;
+}
+
+export interface StageReport {
+  status: StageStatus | "pending" | "running";
+  /** Requests to the model, or for other stages executions of their code. A resume is not one. */
+  attempts: number;
+  /** Over every attempt, round and child run. */
+  usage?: TokenUsage;
+  responseId?: string;
+  model?: string;
+  error?: Failure;
+  /** Set when a rerun took the result from an earlier run. */
+  reused?: boolean;
+}
+
+/** What the workflow returns. */
+export interface RunResult<Output = unknown> {
+  output: Output;
+  usage: TokenUsage;
+  stages: Record<string, StageReport>;
+}
+
+/** The first of the details of a failed workflow's failure. `stage` is absent when no stage is to blame. */
+export interface RunFailure extends Failure {
+  stage?: string;
+  usage: TokenUsage;
+  stages: Record<string, StageReport>;
+}
+
+/** One item of a map that collects errors. */
+export type ItemResult<Output = unknown> =
+  { ok: true; output: Output } | { ok: false; error: Failure & { stage?: string } };
+
+/** One line that says what failed, where and why. */
+export function describeFailure(failure: Failure & { stage?: string }, attempts = 0): string {
+  const what = failure.stage === undefined ? "The run" : `Stage "${failure.stage}"`;
+  return `${what} failed${attempts > 1 ? ` after ${attempts} attempts` : ""} (${failure.code}): ${failure.message}`;
+}

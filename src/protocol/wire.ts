@@ -1,0 +1,72 @@
+import type { RerunSource } from "./reuse.js";
+
+export const DEFAULT_TASK_QUEUE = "restage";
+
+/** No pipeline or stage may have a name that starts with this. */
+export const RESERVED_PREFIX = "restage:";
+
+export const ACTIVITY = {
+  plan: "restage:plan",
+  describe: "restage:describe",
+  /** Returns its argument: that is how the workflow writes facts of its own to history. */
+  record: "restage:record",
+  cancel: "restage:cancel",
+} as const;
+
+export const WORKFLOW = { describe: "restage:describe", group: "restage:group" } as const;
+
+export const SIGNAL = {
+  report: "restage:report",
+  /** Also an update. Its arguments are the approval id and the answer. */
+  answer: "restage:answer",
+  spent: "restage:spent",
+  overBudget: "restage:over-budget",
+} as const;
+
+export const QUERY = { memory: "restage:memory", input: "restage:input" } as const;
+
+export const MEMO = { waiting: "restageWaiting", child: "restageChild" } as const;
+
+/** The workflow's optional second argument. */
+export interface RunOptions {
+  /** Default: the highest that the planning worker serves. */
+  version?: string;
+  /** Writes text to history as it arrives, in batches at least this many milliseconds apart. `true` is 100. */
+  live?: boolean | number;
+  /** No new model call starts once the run and its children have used this many tokens. */
+  tokenBudget?: number;
+  /** Earlier runs whose finished stages are reused, newest first. */
+  sources?: RerunSource[];
+  /** W3C trace context, which the run's spans continue. */
+  trace?: Record<string, string>;
+  /** Set on the runs that `pipelineStage` and `mapStage` start. */
+  child?: { reportEveryTokens?: number };
+}
+
+export interface PlanArgs {
+  pipeline: string;
+  input: unknown;
+  options: unknown;
+}
+
+export interface CancelArgs {
+  pipeline: string;
+  version: string;
+  stage: string;
+  model: number;
+  responseId: string;
+}
+
+export interface PipelineDescription {
+  id: string;
+  version: string;
+  /** JSON Schema of what `start` takes. */
+  inputSchema: Record<string, unknown>;
+  /** The folder in which the answering worker keeps large payloads. */
+  payloadDir?: string;
+}
+
+/** The start of the workflow ids of a run's children. `origin` keeps apart the runs that share a workflow id. */
+export function childScope(workflowId: string, origin: string, options: RunOptions): string {
+  return options.child ? workflowId : `${workflowId}@${origin.slice(-8)}`;
+}
