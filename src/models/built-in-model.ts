@@ -28,7 +28,7 @@ export interface ModelOptions {
 export interface Provider extends ModelOptions {
   name: string;
   background?: BackgroundResponses;
-  secrets(): Secrets;
+  secrets(): Secrets | Promise<Secrets>;
   /** Makes one request, and never a second. It throws a `ModelError` for whatever the provider did. */
   round(request: RoundRequest): Promise<Round>;
 }
@@ -102,8 +102,8 @@ async function safeRound(provider: Provider, request: RoundRequest): Promise<Rou
   const { signal, onTextDelta } = request;
   signal?.throwIfAborted();
   // Read anew each time, because a client may fetch its token during the request.
-  const secrets = () => [...provider.secrets(), ...hostedToolSecrets(request.hostedTools)];
-  const scrubber = new AnswerScrubber(secrets());
+  const secrets = async () => [...(await provider.secrets()), ...hostedToolSecrets(request.hostedTools)];
+  const scrubber = new AnswerScrubber(await secrets());
   const deltas = onTextDelta && scrubber.stream(onTextDelta);
   using scope = scopedAbort(signal);
   try {
@@ -115,7 +115,7 @@ async function safeRound(provider: Provider, request: RoundRequest): Promise<Rou
     return round;
   } catch (error) {
     signal?.throwIfAborted();
-    throw scrubError(error, secrets());
+    throw scrubError(error, await secrets());
   }
 }
 

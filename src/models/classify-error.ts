@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ModelError, type ModelErrorCode } from "./model-error.js";
+import { amendError, ModelError, type ModelErrorCode } from "./model-error.js";
 
 /** A failure as any provider reports it. `status` is missing inside a stream, and when no answer came. */
 export interface Fault {
@@ -116,4 +116,10 @@ export function classifyError(error: unknown, source: string): ModelError {
     billed: mayBeBilled(fault, code),
     retryAfterMs: retryAfterMs(fault.headers),
   });
+}
+
+/** Adds what had been read to an error that broke a stream. Once there was output, the call has been billed. */
+export function midStream(error: unknown, read: { text: string; responseId?: string }, started = false): unknown {
+  if (!ModelError.is(error)) return error;
+  return amendError(error, { ...read, billed: error.billed || started || read.text !== "" });
 }

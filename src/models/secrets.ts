@@ -23,6 +23,11 @@ export function hostedToolSecrets(tools: readonly HostedTool[]): Secrets {
   return find(tools, false);
 }
 
+/** Headers in any of the forms that `fetch` takes. */
+export function headerSecrets(headers: unknown): Secrets {
+  return headers instanceof Headers || Array.isArray(headers) ? [...headers] : Object.entries(headers ?? {});
+}
+
 export function urlSecrets(url: unknown): Secrets {
   if (typeof url !== "string" || !URL.canParse(url)) return [];
   const { password, searchParams } = new URL(url);

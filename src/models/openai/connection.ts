@@ -1,6 +1,6 @@
 import type OpenAI from "openai";
 import { ModelError } from "../model-error.js";
-import { type Secrets, urlSecrets } from "../secrets.js";
+import { headerSecrets, type Secrets, urlSecrets } from "../secrets.js";
 
 /** An `OpenAI` or `AzureOpenAI` client, described by its shape so that one from any copy or version of the SDK fits. */
 export interface OpenAIClient {
@@ -59,10 +59,10 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
       const { default: Client } = await import("openai");
       const withheld = Object.fromEntries(environmentHeaders().map(([name]) => [name, null]));
       const client = new Client({
-        // The SDK insists on a key, even when its header is left out.
+        // The SDK insists on a key, even for a server that takes none.
         apiKey: apiKey ?? "none",
         baseURL,
-        defaultHeaders: { ...(foreign && withheld), ...(!apiKey && { Authorization: null }), ...headers },
+        defaultHeaders: { ...(foreign && withheld), ...headers },
         ...(foreign && { organization: null, project: null, adminAPIKey: null }),
         // The SDK would print a malformed event as it came, secrets and all.
         logLevel: process.env.OPENAI_LOG ? undefined : "off",
@@ -72,7 +72,7 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
     },
     secrets() {
       const { apiKey, baseURL } = settings();
-      return [["apiKey", apiKey], ...urlSecrets(baseURL), ...environmentHeaders(), ...Object.entries(headers ?? {})];
+      return [["apiKey", apiKey], ...urlSecrets(baseURL), ...environmentHeaders(), ...headerSecrets(headers)];
     },
   };
 }
@@ -88,6 +88,5 @@ function clientSecrets(client: OpenAIClient): Secrets {
   const { apiKey, _options } = client as { apiKey?: unknown; _options?: { defaultHeaders?: object } };
   const given = _options?.defaultHeaders ?? {};
   const headers = "values" in given && given.values instanceof Headers ? given.values : given;
-  const entries = headers instanceof Headers || Array.isArray(headers) ? [...headers] : Object.entries(headers);
-  return [["apiKey", apiKey], ...urlSecrets(client.baseURL), ...entries];
+  return [["apiKey", apiKey], ...urlSecrets(client.baseURL), ...headerSecrets(headers)];
 }

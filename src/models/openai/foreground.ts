@@ -1,5 +1,6 @@
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
-import { amendError, ModelError } from "../model-error.js";
+import { midStream } from "../classify-error.js";
+import { ModelError } from "../model-error.js";
 import type { RoundRequest } from "../round.js";
 import { EventReader } from "./event-reader.js";
 import type { ResponsesApi } from "./responses-api.js";
@@ -27,7 +28,6 @@ export async function streamResponse(
     }
     throw new ModelError("transient", `${api.source}: the stream ended before the response did.`);
   } catch (error) {
-    if (!ModelError.is(error)) throw error;
-    throw amendError(error, { responseId, text: reader.text, billed: error.billed || reader.started });
+    throw midStream(error, { responseId, text: reader.text }, reader.started);
   }
 }

@@ -36,7 +36,7 @@ export function requestBody(request: RoundRequest, origin: string): Json {
 }
 
 /** 506 for gpt-5.6, and 0 for a name that is not a GPT's. Azure writes 3.5 as 35. */
-function gptVersion(model: string): number {
+export function gptVersion(model: string): number {
   const [, major = 0, minor = 0] = /(?:^|[/:])gpt-(?!35)(\d+)(?:\.(\d+))?/.exec(model) ?? [];
   return Number(major) * 100 + Number(minor);
 }

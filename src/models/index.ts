@@ -1,0 +1,21 @@
+export type { ContentPart, Message, ToolCall } from "../protocol/transcript.js";
+export type { TokenUsage } from "../protocol/usage.js";
+export { aiSdk } from "./ai-sdk/index.js";
+export type { AiSdkLanguageModel } from "./ai-sdk/language-model.js";
+export type { ModelOptions } from "./built-in-model.js";
+export { type ChatCompletionsOptions, chatCompletions } from "./chat-completions/index.js";
+export { type CommandOptions, command } from "./command.js";
+export type {
+  BackgroundResponses,
+  FunctionTool,
+  HostedTool,
+  LlmRequest,
+  LlmResponse,
+  Model,
+  ModelName,
+  ToolContext,
+  TypedModel,
+} from "./model.js";
+export { ModelError, type ModelErrorCode, type ModelErrorDetails } from "./model-error.js";
+export type { OpenAIClient } from "./openai/connection.js";
+export { type OpenAIMode, type OpenAIOptions, openai } from "./openai/index.js";
