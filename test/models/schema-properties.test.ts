@@ -2,6 +2,9 @@ import fc from "fast-check";
 import { expect, it } from "vitest";
 import { z } from "zod";
 import { strictSchema } from "../../src/models/strict-schema.js";
+import { Dice } from "../../src/testing/simulator/dice.js";
+import { sampleValue } from "../../src/testing/simulator/sample-value.js";
+import { strictModeProblem } from "../../src/testing/simulator/strict-mode.js";
 
 // A sample is a schema, a value that it takes, and that value as docs/schemas.md says a model writes it.
 const scalar = (schema, values) => values.map((value) => ({ schema, value, wire: value }));
@@ -54,6 +57,17 @@ it("gives back the value that the model meant", () => {
       const { jsonSchema, decode } = strictSchema(drawn.schema);
       expect(z.fromJSONSchema(jsonSchema).safeParse(rooted(drawn)).error).toBeUndefined();
       expect(decode(rooted(drawn))).toEqual(drawn.value);
+    }),
+    options,
+  );
+});
+
+it("asks for what strict mode takes, and accepts whatever strict mode then writes", () => {
+  fc.assert(
+    fc.property(sample, fc.string(), ({ schema }, seed) => {
+      const { jsonSchema, decode } = strictSchema(schema);
+      expect(strictModeProblem(jsonSchema)).toBeUndefined();
+      expect(schema.safeParse(decode(sampleValue(jsonSchema, new Dice(seed)))).error).toBeUndefined();
     }),
     options,
   );

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { parseAnswer } from "../../src/models/answer.js";
 import { strictSchema } from "../../src/models/strict-schema.js";
+import { strictModeProblem } from "../../src/testing/simulator/strict-mode.js";
 
 const entries = (...pairs) => ({ entries: pairs.map(([key, value]) => ({ key, value })) });
 const text = z.string();
@@ -113,6 +114,7 @@ const cases = [
 describe("a schema under strict mode", () => {
   it.each(cases)("works with %s", async (_name, schema, wire, output) => {
     const { jsonSchema, decode } = strictSchema(schema);
+    expect(strictModeProblem(jsonSchema)).toBeUndefined();
     expect(z.fromJSONSchema(jsonSchema).safeParse(wire).error).toBeUndefined();
     expect(await parseAnswer(schema, decode(wire))).toStrictEqual({ ok: true, value: output });
   });
@@ -165,7 +167,7 @@ describe("a schema under strict mode", () => {
 
   it("accepts schemas right at the limits", () => {
     for (const schema of [wide(5_000), deep(10), names(1_000)])
-      expect(strictSchema(schema).jsonSchema.type).toBe("object");
+      expect(strictModeProblem(strictSchema(schema).jsonSchema)).toBeUndefined();
   });
 
   it("treats __proto__ as an ordinary key", () => {
