@@ -1,0 +1,49 @@
+import type { PolicyOptions } from "../pipeline/policy.js";
+import type { ChatRequest } from "./request.js";
+
+export interface ChatStageContext {
+  pipelineId: string;
+  signal: AbortSignal;
+  /** The same for every execution of this stage in this run. */
+  idempotencyKey: string;
+  /** Reports a `stage:warning` event. */
+  warn(code: string, message: string): void;
+}
+
+/** Fields that replace the request's, and an `answer` if the turn ends here. Nothing means the request as it is now. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
+export type ChatStageResult = (Partial<ChatRequest> & { answer?: string }) | undefined | void;
+
+/** The request is the function's own copy, which it may change in place. */
+export type ChatStageFunction = (
+  request: ChatRequest,
+  context: ChatStageContext,
+) => ChatStageResult | Promise<ChatStageResult>;
+
+/** An error stops the run at once, unless `retry` is set or it is a retryable `StageError`. */
+export interface ChatStageOptions extends PolicyOptions {
+  /** Runs a quick, pure stage as a local activity. A function decides for each turn. Default false. */
+  local?: boolean | ((request: ChatRequest) => boolean);
+  /** An error becomes a `failed_open` warning, and the turn goes on without this stage's changes. Default false. */
+  failOpen?: boolean;
+  /** The pipeline refuses a stage after this one. */
+  last?: boolean;
+}
+
+export interface ChatStage extends ChatStageOptions {
+  readonly name: string;
+  readonly run: ChatStageFunction;
+}
+
+/** A step that reads or changes the request before the model sees it. The built-in stages are made with it too. */
+export function chatStage(name: string, run: ChatStageFunction, options: ChatStageOptions = {}): ChatStage {
+  if (typeof run !== "function") throw new TypeError("chatStage takes a name and then a function.");
+  return { ...options, name: name || "unnamed_stage", run };
+}
+
+/** The message of whatever was thrown. */
+export function reasonOf(error: unknown): string {
+  // Node reports a refused connection to a name with several addresses as an AggregateError with no message.
+  if (error instanceof AggregateError && !error.message) return error.errors.map(reasonOf).join("; ");
+  return error instanceof Error ? error.message || error.name : String(error);
+}

@@ -1,0 +1,75 @@
+import type { ChatMessage, ChatRequest, ChatToolCall, Chunk, JsonValue } from "./request.js";
+
+/** A new list in terms of the old one: runs of old items (`end` is exclusive), and new items. */
+type ListPatch<T> = ({ start: number; end: number } | { item: T })[];
+
+const SMALL_FIELDS = ["query", "needsRetrieval", "turnType", "cacheBreakpoints"] as const;
+
+/** What one stage changed. This is the stage's result, so it is all that the stage adds to the run's history. */
+export interface ChatPatch {
+  set?: Partial<Pick<ChatRequest, (typeof SMALL_FIELDS)[number]>>;
+  messages?: ListPatch<ChatMessage>;
+  toolCalls?: ListPatch<ChatToolCall>;
+  retrievedChunks?: ListPatch<Chunk>;
+  metadata?: Record<string, JsonValue>;
+  removedMetadata?: string[];
+  /** The stage answered the turn. */
+  answer?: string;
+}
+
+export function diffRequest(before: ChatRequest, after: ChatRequest): ChatPatch {
+  const fields = SMALL_FIELDS.filter((field) => differ(before[field], after[field]));
+  const messages = diffList(before.messages, after.messages);
+  const toolCalls = diffList(before.toolCalls, after.toolCalls);
+  const retrievedChunks = diffList(before.retrievedChunks, after.retrievedChunks);
+  const entries = Object.entries(after.metadata).filter(([key, value]) => differ(before.metadata[key], value));
+  const removedMetadata = Object.keys(before.metadata).filter((key) => !Object.hasOwn(after.metadata, key));
+  return {
+    ...(fields.length > 0 && { set: Object.fromEntries(fields.map((field) => [field, after[field]])) }),
+    ...(messages && { messages }),
+    ...(toolCalls && { toolCalls }),
+    ...(retrievedChunks && { retrievedChunks }),
+    ...(entries.length > 0 && { metadata: Object.fromEntries(entries) }),
+    ...(removedMetadata.length > 0 && { removedMetadata }),
+  };
+}
+
+export function applyPatch(request: ChatRequest, patch: ChatPatch): ChatRequest {
+  const metadata = { ...request.metadata, ...patch.metadata };
+  for (const key of patch.removedMetadata ?? []) delete metadata[key];
+  return {
+    ...request,
+    ...patch.set,
+    messages: applyList(request.messages, patch.messages),
+    toolCalls: applyList(request.toolCalls, patch.toolCalls),
+    retrievedChunks: applyList(request.retrievedChunks, patch.retrievedChunks),
+    metadata,
+  };
+}
+
+function differ(a: unknown, b: unknown): boolean {
+  return JSON.stringify(a) !== JSON.stringify(b);
+}
+
+/** Undefined when the lists are equal. */
+function diffList<T>(before: T[], after: T[]): ListPatch<T> | undefined {
+  const oldKeys = before.map((item) => JSON.stringify(item));
+  const firstIndex = new Map<string, number>();
+  for (const [index, key] of oldKeys.entries()) if (!firstIndex.has(key)) firstIndex.set(key, index);
+
+  const patch: ListPatch<T> = [];
+  let changed = before.length !== after.length;
+  for (const [index, item] of after.entries()) {
+    const key = JSON.stringify(item);
+    const start = firstIndex.get(key);
+    const last = patch.at(-1);
+    changed ||= key !== oldKeys[index];
+    if (last && "end" in last && oldKeys[last.end] === key) last.end++;
+    else patch.push(start === undefined ? { item } : { start, end: start + 1 });
+  }
+  return changed ? patch : undefined;
+}
+
+function applyList<T>(list: T[], patch: ListPatch<T> | undefined): T[] {
+  return patch?.flatMap((piece) => ("item" in piece ? [piece.item] : list.slice(piece.start, piece.end))) ?? list;
+}

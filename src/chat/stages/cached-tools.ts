@@ -1,0 +1,132 @@
+import { createHash } from "node:crypto";
+import pLimit from "p-limit";
+import { z } from "zod";
+import { describeIssues } from "../../models/answer.js";
+import type { FunctionTool, ToolContext } from "../../models/model.js";
+import { type ChatStage, type ChatStageContext, chatStage, reasonOf } from "../chat-stage.js";
+import { checkOptions, functionOption } from "../options.js";
+import type { ChatRequest, ChatToolCall, JsonValue } from "../request.js";
+import { memoryCache, type ToolCache } from "../stores/tool-cache.js";
+import { withTimeLimit } from "../time-limit.js";
+
+export interface CachedToolsOptions {
+  tools: readonly FunctionTool[];
+  /** How long a result is reused: for every tool, or by name. A tool with no entry, or with 0, always runs. */
+  ttlMs: number | Record<string, number>;
+  /** Whose result it is, such as the tenant. Only equal scopes share; a call with no scope is not cached. */
+  scope?: (request: ChatRequest, tool: string) => JsonValue | undefined;
+  /** Default: `memoryCache()`. */
+  cache?: ToolCache;
+  /** For each call. Default 30,000. */
+  timeoutMs?: number;
+}
+
+const CACHE_TIMEOUT_MS = 1_000;
+const CONCURRENT_CALLS = 16;
+
+/** Runs the request's tool calls that have no result yet. A call that fails is shown to the model as failed. */
+export function cachedTools(options: CachedToolsOptions): ChatStage {
+  check(options);
+  const { tools, ttlMs, scope, cache = memoryCache(), timeoutMs = 30_000 } = options;
+  const ttls = new Map(
+    typeof ttlMs === "number" ? tools.map(({ name }) => [name, ttlMs] as const) : Object.entries(ttlMs),
+  );
+  const inFlight = new Map<string, Promise<string>>();
+
+  async function resultOf(call: ChatToolCall, request: ChatRequest, context: ChatStageContext): Promise<string> {
+    const { name, args = {} } = call;
+    const run = (signal?: AbortSignal): Promise<string> =>
+      withTimeLimit({ what: "it", ms: timeoutMs, signal }, (limited) =>
+        runTool(tools, call, { signal: limited, idempotencyKey: context.idempotencyKey }),
+      );
+    const ttl = ttls.get(name);
+    const owner = scope ? await scope(request, name) : "everyone";
+    if (!ttl || owner === undefined || owner === null || owner === "") return run(context.signal);
+
+    const key = cacheKey([context.pipelineId, owner, name, args]);
+    let result = inFlight.get(key);
+    if (!result) {
+      // Other turns may come to wait for this call, so cancelling this turn does not stop it.
+      result = readThrough(cache, { key, ttl, warn: context.warn }, run).finally(() => inFlight.delete(key));
+      inFlight.set(key, result);
+    }
+    return result;
+  }
+
+  return chatStage(
+    "cachedTools",
+    async (request, context) => {
+      const resolve = async (call: ChatToolCall, index: number): Promise<void> => {
+        if (call.result !== undefined) return;
+        try {
+          const idempotencyKey = `${context.idempotencyKey}:${index}`;
+          call.result = await resultOf(call, request, { ...context, idempotencyKey });
+        } catch (error) {
+          context.signal.throwIfAborted();
+          context.warn("failed_open", `Tool "${call.name}" failed: ${reasonOf(error)}`);
+          call.result = reasonOf(error);
+          call.isError = true;
+        }
+      };
+      const limit = pLimit(CONCURRENT_CALLS);
+      await Promise.all(request.toolCalls.map((call, index) => limit(resolve, call, index)));
+    },
+    { local: ({ toolCalls }) => toolCalls.every(({ result }) => result !== undefined), failOpen: true },
+  );
+}
+
+function check(options: CachedToolsOptions): void {
+  const tools = z
+    .array(z.object({ name: z.string(), run: functionOption }))
+    .refine((list) => new Set(list.map(({ name }) => name)).size === list.length, "two tools have the same name");
+  const ttl = z.int().min(0);
+  checkOptions(
+    "cachedTools",
+    {
+      tools,
+      ttlMs: z.union([ttl, z.record(z.string(), ttl)], "expected whole milliseconds, for all tools or by name"),
+      scope: functionOption.optional(),
+      cache: z.object({ get: functionOption, set: functionOption }).optional(),
+      timeoutMs: z.int32().positive().optional(),
+    },
+    options,
+  );
+  const stray = Object.keys(options.ttlMs).find((name) => !options.tools.some((tool) => tool.name === name));
+  if (stray) throw new TypeError(`cachedTools: ttlMs names "${stray}", which is not one of the tools.`);
+}
+
+async function runTool(tools: readonly FunctionTool[], call: ChatToolCall, context: ToolContext): Promise<string> {
+  const tool = tools.find(({ name }) => name === call.name);
+  if (!tool?.run) throw new Error("there is no such tool");
+  const args = await tool.input.safeParseAsync(call.args ?? {});
+  if (args.error) throw new Error(`invalid arguments: ${describeIssues(args.error, call.args)}`);
+  const result = await tool.run(args.data, context);
+  return typeof result === "string" ? result : JSON.stringify(result ?? null);
+}
+
+/** A cache that is down or slow costs a tool call, and nothing else. */
+async function readThrough(
+  cache: ToolCache,
+  { key, ttl, warn }: { key: string; ttl: number; warn: ChatStageContext["warn"] },
+  run: () => Promise<string>,
+): Promise<string> {
+  const attempt = <T>(use: () => Promise<T>): Promise<T | undefined> =>
+    withTimeLimit({ what: "it", ms: CACHE_TIMEOUT_MS }, use).catch((error) => {
+      warn("failed_open", `The tool cache failed: ${reasonOf(error)}`);
+      return undefined;
+    });
+  const cached = await attempt(() => cache.get(key));
+  if (cached !== undefined) return cached;
+  const result = await run();
+  await attempt(() => cache.set(key, result, ttl));
+  return result;
+}
+
+/** The order of an object's keys does not count. */
+function cacheKey(parts: JsonValue): string {
+  const sorted = (_: string, value: unknown): unknown =>
+    value && typeof value === "object" && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
+  return createHash("sha256").update(JSON.stringify(parts, sorted)).digest("hex");
+}

@@ -1,0 +1,135 @@
+import { randomUUID } from "node:crypto";
+import { createClient } from "redis";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
+import { cachedTools, memoryCache, redisCache } from "../../src/chat/index.js";
+import { tool } from "../../src/pipeline/tool.js";
+import { type Server, startRedis } from "./servers.js";
+import { through } from "./turns.js";
+
+let server: Server;
+let redis: Awaited<ReturnType<typeof connect>>;
+const connect = (url: string) =>
+  createClient({ url })
+    .on("error", () => {})
+    .connect();
+
+beforeAll(async () => {
+  server = await startRedis();
+  redis = await connect(server.url);
+}, 600_000);
+afterAll(async () => {
+  redis?.destroy();
+  await server?.stop();
+});
+
+function counted(name = "lookup", options = {}) {
+  let calls = 0;
+  const run = vi.fn(async (_args, _context): Promise<unknown> => `result ${++calls}`);
+  const input = z.object({ a: z.number().optional(), b: z.number().optional() });
+  return { run, tool: tool(name, { description: "", input, run, ...options }) };
+}
+
+async function ask(stage, { name = "lookup", args = {}, metadata = {} } = {}) {
+  return (await through(stage, { toolCalls: [{ name, args }], metadata })).toolCalls[0].result;
+}
+
+describe.each([
+  ["in memory", () => memoryCache()],
+  ["in Redis", () => redisCache(redis, { prefix: randomUUID() })],
+])("with results kept %s", (_, newCache) => {
+  test("equal arguments in any order share a result; other arguments and tools with no TTL do not", async () => {
+    const [lookup, send] = [counted(), counted("send")];
+    const stage = cachedTools({ tools: [lookup.tool, send.tool], ttlMs: { lookup: 600_000 }, cache: newCache() });
+    expect(await ask(stage, { args: { a: 1, b: 2 } })).toBe("result 1");
+    expect(await ask(stage, { args: { b: 2, a: 1 } })).toBe("result 1");
+    expect(await ask(stage, { args: { a: 2, b: 1 } })).toBe("result 2");
+    expect([await ask(stage, { name: "send" }), await ask(stage, { name: "send" })]).toEqual(["result 1", "result 2"]);
+  });
+
+  test("a result expires", async () => {
+    const stage = cachedTools({ tools: [counted().tool], ttlMs: 50, cache: newCache() });
+    await expect.poll(() => ask(stage)).toBe("result 2");
+  });
+
+  test("tenants never see each other's results, and a turn with no tenant shares with nobody", async () => {
+    const scope = ({ metadata }) => metadata.tenant;
+    const stage = cachedTools({ tools: [counted().tool], ttlMs: 600_000, scope, cache: newCache() });
+    const both = () => Promise.all(["acme", "globex"].map((tenant) => ask(stage, { metadata: { tenant } })));
+    const first = await both();
+    expect(new Set(first).size).toBe(2);
+    expect(await both()).toEqual(first);
+    expect([await ask(stage), await ask(stage)]).toEqual(["result 3", "result 4"]);
+  });
+
+  test("concurrent misses share one call, which outlives the turn that began it", async () => {
+    const { tool, run } = counted();
+    let finish = (_: string) => {};
+    run.mockReturnValueOnce(new Promise((resolve) => (finish = resolve)));
+    const stage = cachedTools({ tools: [tool], ttlMs: 600_000, cache: newCache() });
+    const first = new AbortController();
+    const cancelled = through(stage, { toolCalls: [{ name: "lookup" }] }, first.signal).catch(() => {});
+    const others = Promise.all(Array.from({ length: 20 }, () => ask(stage)));
+    await expect.poll(() => run.mock.calls.length).toBe(1);
+    first.abort();
+    finish("shared");
+    expect(await others).toEqual(Array(20).fill("shared"));
+    await cancelled;
+    expect(run).toHaveBeenCalledOnce();
+  });
+});
+
+test("two workers share results through Redis", async () => {
+  const { tool } = counted();
+  const worker = () => cachedTools({ tools: [tool], ttlMs: 600_000, cache: redisCache(redis) });
+  expect([await ask(worker()), await ask(worker())]).toEqual(["result 1", "result 1"]);
+});
+
+test("when Redis goes down the tool runs, and the turn says so", async () => {
+  const doomed = await startRedis();
+  const client = await connect(doomed.url);
+  onTestFinished(() => client.destroy());
+  await doomed.stop();
+  const stage = cachedTools({ tools: [counted().tool], ttlMs: 1000, cache: redisCache(client) });
+  const { toolCalls, warnings } = await through(stage, { toolCalls: [{ name: "lookup" }] });
+  expect(toolCalls[0].result).toBe("result 1");
+  expect(warnings[0]).toMatch(/^failed_open: The tool cache failed/);
+});
+
+test("memory is bounded by entries and by size", async () => {
+  const cache = memoryCache({ maxEntries: 2, maxCharacters: 100 });
+  for (const key of ["a", "b", "c"]) await cache.set(key, key, 600_000);
+  await cache.set("big", "x".repeat(200), 600_000);
+  expect(await Promise.all(["a", "b", "c", "big"].map(cache.get))).toEqual([undefined, "b", "c", undefined]);
+});
+
+test("a call that fails, hangs, is invalid or lacks approval is shown as failed, and is not cached", async () => {
+  const [lookup, hangs, guarded] = [counted(), counted("hangs"), counted("guarded", { approval: true })];
+  lookup.run.mockRejectedValueOnce(new Error("database is down"));
+  hangs.run.mockReturnValue(new Promise(() => {}));
+  const stage = cachedTools({ tools: [lookup.tool, hangs.tool, guarded.tool], ttlMs: 600_000, timeoutMs: 200 });
+  const calls = [{ name: "lookup" }, { name: "hangs" }, { name: "lookup", args: { a: "1" } }];
+  const { toolCalls, warnings } = await through(stage, {
+    toolCalls: [...calls, { name: "nope" }, { name: "guarded" }],
+  });
+  expect(toolCalls).toMatchObject(
+    [/database is down/, /more than 200 ms/, /invalid arguments: a:/, /no such tool/, /approval/].map((message) => ({
+      isError: true,
+      result: expect.stringMatching(message),
+    })),
+  );
+  expect(warnings).toHaveLength(5);
+  expect(guarded.run).not.toHaveBeenCalled();
+  expect(await ask(stage)).toBe("result 1");
+});
+
+test("each call has its own idempotency key, and one that has a result is not run", async () => {
+  const { tool, run } = counted();
+  const toolCalls = [{ name: "lookup" }, { name: "lookup", result: "given" }, { name: "lookup" }];
+  await through(cachedTools({ tools: [tool], ttlMs: 0 }), { toolCalls });
+  expect(run.mock.calls.map(([, context]) => context.idempotencyKey)).toEqual(["key:0", "key:2"]);
+});
+
+test("a TTL for a tool that is not there is refused", () => {
+  expect(() => cachedTools({ tools: [counted().tool], ttlMs: { lokup: 5 } })).toThrow(/"lokup"/);
+});
