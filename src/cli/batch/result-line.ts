@@ -1,0 +1,92 @@
+import { hash } from "node:crypto";
+import { z } from "zod";
+import type { TokenUsage } from "../../protocol/usage.js";
+import { NumberTable } from "./number-table.js";
+
+// A results file is a stored format: every later release must read these lines, and give equal inputs equal digests.
+
+export const FORMAT = 1;
+
+/** How every line begins, by which one that a crash cut short is recognised. */
+const OPENING = `{"format":${FORMAT},"batch":"`;
+
+/** `row` counts the rows of data from 1, and `line` is where the row starts in the rows file. */
+export interface Position {
+  row: number;
+  line: number;
+}
+
+/** A row by its content, wherever it stands in the file. */
+export interface RowKey {
+  digest: string;
+  /** 1 for the first row with this digest, 2 for the next. */
+  copy: number;
+}
+
+export type Outcome = { runId?: string; version?: string; usage?: TokenUsage } & (
+  | { status: "completed"; output: unknown }
+  | { status: "failed"; error: { code: string; message: string; stage?: string; column?: string } }
+);
+
+export type ResultLine = {
+  format: number;
+  batch: string;
+  pipeline: string;
+  row: number;
+  line: number;
+} & Partial<RowKey> &
+  Outcome;
+
+/** The part of a line that is read back. The rest is carried over as it is. */
+const storedLine = z.object({
+  format: z.int(),
+  batch: z.string().regex(/^\w+$/),
+  pipeline: z.string(),
+  version: z.string().optional(),
+  row: z.int(),
+  digest: z.string().optional(),
+  copy: z.int().optional(),
+  status: z.enum(["completed", "failed"]),
+});
+
+export type StoredLine = z.infer<typeof storedLine>;
+
+/** `undefined` for a line that a crash cut short. Throws for one that Restage did not write. */
+export function parseResultLine(text: string, where: string): StoredLine | undefined {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    if (!/[\r\n]$/.test(text) && (text.startsWith(OPENING) || OPENING.startsWith(text))) return undefined;
+  }
+  const newer =
+    typeof json === "object" && json !== null && "batch" in json && "format" in json && Number(json.format) > FORMAT;
+  if (newer) throw new Error(`${where} was written by a newer Restage. Upgrade, or choose another --out.`);
+  const { data } = storedLine.safeParse(json);
+  if (!data) throw new Error(`${where} is not a result of restage batch. The file is unchanged: choose another --out.`);
+  return data;
+}
+
+export function keyText({ digest, copy }: Partial<RowKey>): string {
+  return `${digest}-${copy}`;
+}
+
+/** Gives the keys of a file's inputs, which it must be shown in order. */
+export function rowKeys(): (input: unknown) => RowKey {
+  const copies = new NumberTable();
+  return (input) => {
+    const digest = digestOf(input);
+    const copy = (copies.get(digest) ?? 0) + 1;
+    copies.set(digest, copy);
+    return { digest, copy };
+  };
+}
+
+/** 128 bits of the SHA-256 of the input's JSON, whatever the order of its keys. */
+function digestOf(input: unknown): string {
+  const json = JSON.stringify(input, (_key, value: unknown) => {
+    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+  return hash("sha256", json).slice(0, 32);
+}

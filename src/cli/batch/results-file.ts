@@ -1,0 +1,173 @@
+import { randomBytes } from "node:crypto";
+import { appendFileSync, closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
+import { readFile, rm, truncate, writeFile } from "node:fs/promises";
+import { plainJson } from "../terminal/plain-text.js";
+import { readLines } from "./lines.js";
+import { NumberTable } from "./number-table.js";
+import { replaceFile } from "./replace-file.js";
+import {
+  FORMAT,
+  keyText,
+  type Outcome,
+  type Position,
+  parseResultLine,
+  type ResultLine,
+  type RowKey,
+} from "./result-line.js";
+
+/** In place of an offset: a row of this command has taken the result. */
+const TAKEN = -1;
+
+/**
+ * The record of what has been paid for. While the command runs, the file only grows, so a crash at any moment loses
+ * nothing; `finish` then puts it in row order. The caller holds the lock on it.
+ */
+export class ResultsFile {
+  /** Part of every run id. It lives and dies with the file, so a new file never gets an earlier batch's answers. */
+  batch = "";
+  /** The versions of the pipeline that made the results found in the file. */
+  readonly versions = new Set<string>();
+  readonly #path: string;
+  readonly #pipeline: string;
+  /** Where each completed result is, by its row's key. */
+  readonly #completed = new NumberTable();
+  /** By row: where its result is, and the row's line in the rows file (0 while it has no result). */
+  #offsets = new Float64Array(1024);
+  #lines = new Uint32Array(1024);
+  #descriptor = -1;
+
+  private constructor(path: string, pipeline: string) {
+    this.#path = path;
+    this.#pipeline = pipeline;
+  }
+
+  /** Throws, with the file untouched, unless it is missing, empty or holds this pipeline's results. */
+  static async open(path: string, pipeline: string): Promise<ResultsFile> {
+    const file = new ResultsFile(path, pipeline);
+    const existed = existsSync(path);
+    if (existed) await file.#index();
+    file.#descriptor = openSync(path, "a+");
+    if (!file.batch) {
+      const saved = existed && existsSync(file.#idPath) ? await readFile(file.#idPath, "utf8") : "";
+      file.batch = /^\w+$/.test(saved) ? saved : randomBytes(6).toString("hex");
+      await writeFile(file.#idPath, file.batch);
+    }
+    await file.#restoreRemoved();
+    return file;
+  }
+
+  /** Holds the results of rows that left the rows file, so that a row which returns is not paid for again. */
+  get removedPath(): string {
+    return `${this.#path}.${this.batch}.removed`;
+  }
+
+  /** Holds the batch id for as long as the file has no line that does. */
+  get #idPath(): string {
+    return `${this.#path}.batch-id`;
+  }
+
+  has({ row }: Position): boolean {
+    return Boolean(this.#lines[row - 1]);
+  }
+
+  /** Gives the row the completed result of an equal one, if there is any. */
+  reuse(position: Position, key: RowKey): boolean {
+    const offset = this.#completed.get(keyText(key));
+    if (offset === undefined) return false;
+    this.#completed.set(keyText(key), TAKEN);
+    this.#place(position, offset);
+    return true;
+  }
+
+  record({ row, line }: Position, key: RowKey | undefined, outcome: Outcome): void {
+    const result: ResultLine = {
+      format: FORMAT,
+      batch: this.batch,
+      pipeline: this.#pipeline,
+      row,
+      line,
+      ...key,
+      ...outcome,
+    };
+    this.#place({ row, line }, this.#append(plainJson(result)));
+  }
+
+  /** Leaves one line for each row that has a result, in row order. Returns how many results no row took. */
+  async finish(): Promise<number> {
+    const removed = await replaceFile(this.removedPath, this.#untaken(), this.#path);
+    if (removed === 0) await rm(this.removedPath);
+    await writeFile(this.#idPath, this.batch);
+    if (await replaceFile(this.#path, this.#inRowOrder(), this.#path)) await rm(this.#idPath);
+    return removed;
+  }
+
+  async #index(): Promise<void> {
+    let last = { offset: 0, text: "\n", torn: false };
+    for await (const { number, offset, text } of readLines({ path: this.#path })) {
+      if (!text.trim()) continue;
+      const stored = parseResultLine(text, `Line ${number} of ${this.#path}`);
+      last = { offset, text, torn: !stored };
+      if (!stored) break;
+      if (stored.pipeline !== this.#pipeline) {
+        throw new Error(`${this.#path} holds results of the pipeline "${stored.pipeline}". Choose another --out.`);
+      }
+      this.batch ||= stored.batch;
+      if (stored.status !== "completed") continue;
+      this.#completed.set(keyText(stored), offset);
+      if (stored.version) this.versions.add(stored.version);
+    }
+    if (last.torn) await truncate(this.#path, last.offset);
+    else if (!last.text.endsWith("\n")) appendFileSync(this.#path, "\n");
+  }
+
+  async #restoreRemoved(): Promise<void> {
+    if (!existsSync(this.removedPath)) return;
+    for await (const { number, text } of readLines({ path: this.removedPath })) {
+      const stored = parseResultLine(text, `Line ${number} of ${this.removedPath}`);
+      if (stored && this.#completed.get(keyText(stored)) === undefined) {
+        this.#completed.set(keyText(stored), this.#append(text.trim()));
+      }
+    }
+  }
+
+  #place({ row, line }: Position, offset: number): void {
+    if (row > this.#lines.length) {
+      const [offsets, lines] = [new Float64Array(row * 2), new Uint32Array(row * 2)];
+      offsets.set(this.#offsets);
+      lines.set(this.#lines);
+      [this.#offsets, this.#lines] = [offsets, lines];
+    }
+    this.#offsets[row - 1] = offset;
+    this.#lines[row - 1] = line;
+  }
+
+  #append(json: string): number {
+    const { size } = fstatSync(this.#descriptor);
+    appendFileSync(this.#descriptor, `${json}\n`);
+    return size;
+  }
+
+  async *#untaken(): AsyncGenerator<string> {
+    for await (const { offset, text } of readLines({ path: this.#path })) {
+      if (text.trim() && this.#completed.get(keyText(JSON.parse(text))) === offset) yield text.trim();
+    }
+  }
+
+  *#inRowOrder(): Generator<string> {
+    for (const [index, offset] of this.#offsets.entries()) {
+      const line = this.#lines[index];
+      if (line) yield plainJson({ ...JSON.parse(this.#lineAt(offset)), row: index + 1, line });
+    }
+    // Windows cannot replace a file that is open.
+    closeSync(this.#descriptor);
+  }
+
+  #lineAt(offset: number): string {
+    for (let size = 1024; ; size *= 4) {
+      const buffer = Buffer.allocUnsafe(size);
+      const bytes = buffer.subarray(0, readSync(this.#descriptor, buffer, 0, size, offset));
+      const end = bytes.indexOf("\n");
+      if (end >= 0 || bytes.length < size) return bytes.toString("utf8", 0, end >= 0 ? end : undefined).trim();
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { existsSync } from "node:fs";
+import { realpath, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { lock } from "proper-lockfile";
+
+export interface ResultsLock {
+  /** The results file with links resolved, so that replacing it keeps them. */
+  path: string;
+  /** Aborts if another command took the lock over, as it may while this one is suspended. */
+  lost: AbortSignal;
+  release(): Promise<void>;
+}
+
+/** A killed command's lock is taken over after this long. */
+const STALE_MS = 5_000;
+const RETRY_MS = 250;
+
+/** Makes this command the only writer of a results file, which must be an ordinary file and not the rows file. */
+export async function lockResults(out: string, rows: string): Promise<ResultsLock> {
+  if (!existsSync(dirname(out))) throw new Error(`The folder of ${out} does not exist.`);
+  if (existsSync(out)) {
+    const [target, source] = await Promise.all([stat(out), stat(rows)]);
+    if (!target.isFile()) throw new Error(`--out must be a file, which is read back to resume. ${out} is not one.`);
+    if (target.ino === source.ino && target.dev === source.dev)
+      throw new Error(`${out} is the rows file. Choose another --out.`);
+  }
+  const path = existsSync(out) ? await realpath(out) : join(await realpath(dirname(out)), basename(out));
+  const lost = new AbortController();
+  try {
+    const release = await lock(path, {
+      realpath: false,
+      stale: STALE_MS,
+      // The library may date a new lock up to a second ahead.
+      retries: { retries: (STALE_MS + 2_000) / RETRY_MS, factor: 1, minTimeout: RETRY_MS },
+      onCompromised: (cause) => lost.abort(new Error(`Another restage batch took over ${out}.`, { cause })),
+    });
+    return { path, lost: lost.signal, release: async () => (lost.signal.aborted ? undefined : release()) };
+  } catch (cause) {
+    if (!(cause instanceof Error && "code" in cause && cause.code === "ELOCKED")) throw cause;
+    throw new Error(`Another restage batch is writing ${out}. Wait for it, or choose another --out.`, { cause });
+  }
+}
