@@ -1,3 +1,4 @@
+export * from "./models/index.js";
 export { approvalStage } from "./pipeline/approval-stage.js";
 export { mapStage, pipelineStage } from "./pipeline/child-stages.js";
 export type { StageContext } from "./pipeline/definition.js";

@@ -1,5 +1,4 @@
 export type { ContentPart, Message, ToolCall } from "../protocol/transcript.js";
-export type { TokenUsage } from "../protocol/usage.js";
 export { aiSdk } from "./ai-sdk/index.js";
 export type { AiSdkLanguageModel } from "./ai-sdk/language-model.js";
 export type { ModelOptions } from "./built-in-model.js";

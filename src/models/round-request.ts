@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { z } from "zod";
 import type { Message } from "../protocol/transcript.js";
 import { type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
@@ -44,6 +45,7 @@ export function firstRound(request: LlmRequest<unknown>, defaultModel: string): 
     ...settings,
     model: request.model ?? defaultModel,
     messages,
+    cacheKey: request.cacheKey && fitCacheKey(request.cacheKey),
     functions: functions.map(({ name, description, input }) => ({
       name,
       description,
@@ -52,6 +54,11 @@ export function firstRound(request: LlmRequest<unknown>, defaultModel: string): 
     hostedTools: tools.filter((tool): tool is HostedTool => !isFunctionTool(tool)),
     jsonSchema: outputSchema && jsonSchema(outputSchema, "outputSchema"),
   };
+}
+
+/** OpenAI takes 64 characters. A digest keeps apart long keys that differ only at their end. */
+function fitCacheKey(key: string): string {
+  return key.length > 64 ? createHash("sha256").update(key).digest("hex") : key;
 }
 
 function checkMessage({ role, content }: Message, index: number): void {

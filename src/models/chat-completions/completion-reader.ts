@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { ChatCompletion, ChatCompletionChunk } from "openai/resources/chat/completions";
+import type { ChatCompletion, ChatCompletionChunk } from "openai/resources";
 import type { ToolCall } from "../../protocol/transcript.js";
 import type { TokenUsage } from "../../protocol/usage.js";
 import { ModelError } from "../model-error.js";

@@ -1,9 +1,5 @@
 import type OpenAI from "openai";
-import type {
-  ChatCompletion,
-  ChatCompletionChunk,
-  ChatCompletionCreateParams,
-} from "openai/resources/chat/completions";
+import type { ChatCompletion, ChatCompletionChunk, ChatCompletionCreateParams } from "openai/resources";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import { classifyError, midStream } from "../classify-error.js";
 import type { ModelName, TypedModel } from "../model.js";
