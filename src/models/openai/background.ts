@@ -42,7 +42,7 @@ export async function createInBackground(
     if (onResumable) throw error;
     // Nobody else holds the id. If the cancel fails too, the first error is still the one to report.
     await api.cancel(created.id).catch(() => {});
-    throw ModelError.is(error) ? amendError(error, { stillRunning: false }) : error;
+    throw ModelError.is(error) ? amendError(error, { stillRunning: undefined }) : error;
   }
 }
 

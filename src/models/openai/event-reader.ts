@@ -1,5 +1,6 @@
 import type { Response, ResponseStreamEvent } from "openai/resources/responses/responses";
-import { isCommentary, showsCommentary, visibleText } from "./read-response.js";
+import { midStream } from "../classify-error.js";
+import { isCommentary, responseFailure, showsCommentary, visibleText } from "./read-response.js";
 
 /** Turns one response's events, over any number of connections, into each chunk of its text once. */
 export class EventReader {
@@ -44,6 +45,14 @@ export class EventReader {
   /** Passes on, as one chunk, whatever text of an ended response no stream delivered. */
   catchUp(response: Response): void {
     this.#emit(visibleText(response).slice(this.text.length));
+  }
+
+  /** Catches up, and throws if the response failed. A failed one may show none of the output that was streamed. */
+  finish(response: Response, source: string): Response {
+    this.catchUp(response);
+    const failure = responseFailure(response, source);
+    if (failure) throw midStream(failure, { text: this.text }, this.started);
+    return response;
   }
 
   #emit(delta: string): void {

@@ -92,8 +92,7 @@ export async function follow(
 
   const response = await Promise.race(options.streams ? [read(), pollWhenSilent()] : [read()]);
   scope.abort();
-  reader.catchUp(response);
-  return response;
+  return reader.finish(response, api.source);
 }
 
 /** Reads a response's text by its stream alone, for as long as that works. Says whether it reached the end. */

@@ -21,10 +21,7 @@ export async function streamResponse(
         onResponseCreated?.(responseId);
       }
       const response = reader.read(event);
-      if (response) {
-        reader.catchUp(response);
-        return response;
-      }
+      if (response) return reader.finish(response, api.source);
     }
     throw new ModelError("transient", `${api.source}: the stream ended before the response did.`);
   } catch (error) {

@@ -32,14 +32,10 @@ function textOf(items: ResponseOutputItem[]): string {
     .join("");
 }
 
-/** Reads a response that has ended. Only what is named here leaves it: the rest echoes the request, secrets too. */
-export function readResponse(response: Response, origin: string, source: string): Round {
-  if (!Array.isArray(response.output)) {
-    throw new ModelError("transient", `${source}: the reply is not a Responses API response. Check the base URL.`);
-  }
-  const { id: responseId, status, output, usage } = response;
-  const known = {
-    responseId,
+function knownOf(response: Response) {
+  const { id, usage } = response;
+  return {
+    responseId: id,
     text: visibleText(response),
     tokenUsage: tokenUsage({
       input: usage?.input_tokens,
@@ -49,11 +45,24 @@ export function readResponse(response: Response, origin: string, source: string)
       cacheWrite: usage?.input_tokens_details?.cache_write_tokens,
     }),
   };
-  if (status === "cancelled") throw new ModelError("response_lost", `${source}: ${responseId} was cancelled.`, known);
-  if (status === "failed" || isPending(response)) {
-    const error = classifyError(response.error ?? `${responseId} has status "${status}".`, source);
-    throw amendError(error, { ...known, billed: error.billed || output.length > 0 });
-  }
+}
+
+/** The error for a response that the provider did not bring to an end. */
+export function responseFailure(response: Response, source: string): ModelError | undefined {
+  const { id, status } = response;
+  if (status === "cancelled")
+    return new ModelError("response_lost", `${source}: ${id} was cancelled.`, knownOf(response));
+  if (status !== "failed" && !isPending(response)) return undefined;
+  const error = classifyError(response.error ?? `${id} has status "${status}".`, source);
+  return amendError(error, { ...knownOf(response), billed: error.billed || response.output?.length > 0 });
+}
+
+/** Reads a response that has ended. Only what is named here leaves it: the rest echoes the request, secrets too. */
+export function readResponse(response: Response, origin: string, source: string): Round {
+  const failure = responseFailure(response, source);
+  if (failure) throw failure;
+  const { status, output = [] } = response;
+  const known = knownOf(response);
   if (output.some((item) => item.type === "mcp_approval_request")) {
     const message = `${source}: an MCP tool is waiting for approval. Set require_approval: "never" on the hosted tool.`;
     throw new ModelError("invalid_request", message, known);

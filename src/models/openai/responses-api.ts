@@ -4,6 +4,7 @@ import { scopedAbort } from "../abort.js";
 import { classifyError, readFault } from "../classify-error.js";
 import { amendError, type ModelError } from "../model-error.js";
 import { NO_RETRIES } from "./connection.js";
+import { isPending } from "./read-response.js";
 
 export type Events = AsyncGenerator<ResponseStreamEvent, void>;
 
@@ -23,7 +24,7 @@ export class ResponsesApi {
 
   async create(body: ResponseCreateParams, signal: AbortSignal | undefined): Promise<Response> {
     try {
-      return await this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal });
+      return checked(await this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal }));
     } catch (error) {
       throw this.#createError(error, body);
     }
@@ -31,7 +32,13 @@ export class ResponsesApi {
 
   createStream(body: ResponseCreateParams, signal: AbortSignal | undefined): Events {
     return events(
-      (signal) => this.#responses.create({ ...body, stream: true }, { ...NO_RETRIES, signal }),
+      async (signal) => {
+        const post = this.#responses.create({ ...body, stream: true }, { ...NO_RETRIES, signal });
+        const { data, response } = await post.withResponse();
+        // A server that ignores `stream` has still made the response, and the SDK would read it as an empty stream.
+        const isJson = response.headers.get("content-type")?.includes("application/json");
+        return isJson ? eventsOf(checked((await response.json()) as Response)) : data;
+      },
       (error) => this.#createError(error, body),
       signal,
     );
@@ -40,7 +47,7 @@ export class ResponsesApi {
   async get(id: string, signal: AbortSignal): Promise<Response> {
     using scope = scopedAbort(signal);
     try {
-      return await this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal });
+      return checked(await this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal }));
     } catch (error) {
       throw this.#readError(error, id);
     }
@@ -84,9 +91,21 @@ export function backgroundUnsupported(error: ModelError): ModelError {
   return amendError(error, { code: "background_unsupported", message: `${error.message} ${advice}` });
 }
 
+/** A gateway may answer 200 with anything. */
+function checked(response: Response): Response {
+  if (typeof response?.id === "string") return response;
+  throw new Error("The reply is not a Responses API response. Check the base URL.");
+}
+
+/** A whole response as the shortest stream that could have carried it. */
+function eventsOf(response: Response): ResponseStreamEvent[] {
+  const created = { type: "response.created", response, sequence_number: 0 } as const;
+  return isPending(response) ? [created] : [created, { type: "response.completed", response, sequence_number: 1 }];
+}
+
 /** A stream's events, without keepalives, whose numbers are their own. Leaving it closes the connection. */
 async function* events(
-  open: (signal: AbortSignal) => Promise<AsyncIterable<ResponseStreamEvent>>,
+  open: (signal: AbortSignal) => Promise<AsyncIterable<ResponseStreamEvent> | ResponseStreamEvent[]>,
   classify: (error: unknown) => ModelError,
   signal: AbortSignal | undefined,
 ): Events {
