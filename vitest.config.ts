@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/global-setup.ts",
+    maxConcurrency: 4,
     testTimeout: 90_000,
     hookTimeout: 90_000,
     maxWorkers: 2,

@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 import { execaSync } from "execa";
 
 const BUNDLE = "dist/workflow-bundle.js";
+const STAMP = "dist/workflow-bundle.sha256";
 
 execaSync("tsc", { preferLocal: true, stdio: "inherit" });
 if (existsSync("dist/src/cli/main.js")) chmodSync("dist/src/cli/main.js", 0o755);
@@ -14,13 +15,14 @@ if (existsSync("dist/workflows")) {
   for (const folder of ["dist/workflows", "dist/src/protocol"]) {
     for (const file of readdirSync(folder)) hash.update(readFileSync(`${folder}/${file}`));
   }
-  const stamp = `// ${hash.digest("hex")}\n`;
-  if (!existsSync(BUNDLE) || !readFileSync(BUNDLE, "utf8").startsWith(stamp)) {
+  const stamp = hash.digest("hex");
+  if (!existsSync(STAMP) || readFileSync(STAMP, "utf8") !== stamp) {
     const { bundleWorkflowCode, DefaultLogger } = await import("@temporalio/worker");
     const { code } = await bundleWorkflowCode({
       workflowsPath: resolve("dist/workflows/index.js"),
       logger: new DefaultLogger("ERROR"),
     });
-    writeFileSync(BUNDLE, stamp + code);
+    writeFileSync(BUNDLE, code);
+    writeFileSync(STAMP, stamp);
   }
 }

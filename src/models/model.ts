@@ -101,6 +101,8 @@ export interface BackgroundResponses {
 /** A provider. `respond` is all that a model of your own needs; throw `ModelError` to say whether a retry can help. */
 export interface Model {
   readonly name?: string;
+  /** For traces, as OpenTelemetry's `gen_ai.provider.name`. */
+  readonly provider?: string;
   /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
   readonly concurrency?: number;
   /** Present when `onResumable` and `resumeResponseId` work. */

@@ -20,6 +20,8 @@ export interface FailedFact extends Failure {
   usage?: TokenUsage;
   /** The response may still be generating, and nobody will read it. */
   abandoned?: boolean;
+  /** A failed need that the stage's code blames. */
+  stage?: string;
 }
 
 export interface EndedFact {

@@ -6,6 +6,8 @@ export const MAX_STORED_BYTES = 50_000_000;
 export const MAX_ITEMS_BYTES = 16_000_000;
 /** The size of the pieces in which a long list or text is sent. */
 export const PAGE_BYTES = 500_000;
+/** A local activity's result counts toward its workflow task's size. A larger one is made by an ordinary activity. */
+export const MAX_LOCAL_BYTES = 250_000;
 export const MAX_JSON_DEPTH = 200;
 export const MAX_STAGES = 1_000;
 export const MAX_ITEMS = 10_000;
@@ -18,8 +20,8 @@ export const SMALL_MAP = 100;
 export const TIMEOUT_SLACK_MS = 5_000;
 
 /** How long a workflow task that died with its worker holds up a run. External storage works inside that task. */
-export function workflowTaskTimeoutMs(hasStorage: boolean): number {
-  return hasStorage ? 10_000 : 2_000;
+export function workflowTaskTimeoutMs(payloadLimit: number): number {
+  return payloadLimit > MAX_PAYLOAD_BYTES ? 10_000 : 2_000;
 }
 
 export function tooLargeMessage(what: string, bytes: number, limit: number): string {

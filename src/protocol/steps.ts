@@ -70,6 +70,8 @@ export interface StepArgs {
   answer?: { value: unknown };
   /** The shortest time between batches of text. Absent when the run is not live. */
   liveMs?: number;
+  /** Whether the run has a token budget. */
+  budgeted?: boolean;
   sources?: RerunSource[];
   trace?: Record<string, string>;
 }

@@ -22,6 +22,8 @@ export interface Simulator extends AsyncDisposable {
   next(...replies: (Reply | string)[]): void;
   /** From now on this response gives 404. It stays in the ledger. */
   forget(id: string): void;
+  /** How many streams are being read now. */
+  readonly openStreams: number;
   /** Cuts every open stream. Background responses go on. */
   dropConnections(): void;
   close(): Promise<void>;
@@ -73,6 +75,9 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     },
     forget(id) {
       provider.responses.delete(id);
+    },
+    get openStreams() {
+      return [...open].filter((exchange) => exchange.streaming).length;
     },
     dropConnections() {
       for (const exchange of open) if (exchange.streaming) exchange.cut();

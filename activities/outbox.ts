@@ -1,0 +1,65 @@
+import type { Context } from "@temporalio/activity";
+import type { WorkflowHandle } from "@temporalio/client";
+import { throughOutage } from "../src/history/pages.js";
+import type { Fact, Report } from "../src/protocol/facts.js";
+import { SIGNAL } from "../src/protocol/wire.js";
+
+/** The run could not be signalled or queried. That is no failure of the stage. */
+export class RunUnreachable extends Error {}
+
+const UNSTOPPABLE = new AbortController().signal;
+
+export function runOf({ info }: Context): { workflowId: string; runId: string } {
+  if (!info.workflowExecution) throw new Error("Restage's activities run only as part of a pipeline.");
+  return info.workflowExecution;
+}
+
+/** Calls the activity's run. The SDK would abort the call when the activity is cancelled, which is when an id must still get through. */
+export function callRun<T>(context: Context, call: (run: WorkflowHandle) => Promise<T>): Promise<T> {
+  const { client } = context;
+  const { workflowId, runId } = runOf(context);
+  return client.withAbortSignal(UNSTOPPABLE, () => call(client.workflow.getHandle(workflowId, runId)));
+}
+
+/** An execution's facts on their way to the workflow. They arrive in order: by signal, or with the result. */
+export class Outbox {
+  private pending: Fact[] = [];
+  private sequence = 0;
+  private sent: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly context: Context,
+    private readonly step: string,
+    private readonly onFact: (fact: Fact) => void,
+  ) {}
+
+  add(...facts: Fact[]): void {
+    for (const fact of facts) this.onFact(fact);
+    this.pending.push(...facts);
+  }
+
+  /** Signals all that is pending. The first signal is sent even if empty: it fences off older executions. */
+  flush(...facts: Fact[]): Promise<void> {
+    this.add(...facts);
+    this.sent = this.sent.then(() => this.signal());
+    return this.sent;
+  }
+
+  /** Waits for the signals under way, and hands over what has not been sent. */
+  async drain(): Promise<Fact[]> {
+    await this.sent;
+    return this.pending.splice(0);
+  }
+
+  private async signal(): Promise<void> {
+    if (this.pending.length === 0 && this.sequence > 0) return;
+    const { context, step } = this;
+    const from = { runId: runOf(context).runId, attempt: context.info.attempt, sequence: ++this.sequence };
+    const report: Report = { step, from, facts: this.pending.splice(0) };
+    try {
+      await throughOutage(() => callRun(context, (run) => run.signal(SIGNAL.report, report)));
+    } catch (cause) {
+      throw new RunUnreachable(`The run could not be signalled: ${cause}`, { cause });
+    }
+  }
+}

@@ -1,0 +1,99 @@
+import { Client, Connection } from "@temporalio/client";
+import type { DataConverter } from "@temporalio/common";
+import { isPipeline, type Pipeline } from "../pipeline/pipeline.js";
+import type { PipelineDescription } from "../protocol/wire.js";
+import { Run, type StartOptions } from "./run.js";
+import { RunLink } from "./run-link.js";
+import { type ListOptions, listRuns, type RunSummary } from "./run-status.js";
+import { Session } from "./session.js";
+import { taskQueueOf, temporalSettings, unreachable, withStorage } from "./settings.js";
+import { describePipeline, startRun } from "./start.js";
+import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
+
+export interface ConnectOptions {
+  /** A Temporal client of your own. It brings its connection, namespace and data converter, and stays yours to close. */
+  client?: Client;
+  /** Default: `TEMPORAL_ADDRESS`, the profile's, or `127.0.0.1:7233`. */
+  address?: string;
+  namespace?: string;
+  /** A profile of Temporal's configuration file. */
+  profile?: string;
+  /** The same as the workers'. */
+  dataConverter?: DataConverter;
+  /** Default: `RESTAGE_TASK_QUEUE`, or `restage`. */
+  taskQueue?: string;
+  /** Told once when a run is waited for and its queue has no worker. Default: a process warning. */
+  onNoWorker?: (message: string) => void;
+}
+
+export class RestageClient implements AsyncDisposable {
+  constructor(
+    private readonly session: Session,
+    private readonly ownConnection?: Connection,
+  ) {}
+
+  get temporal(): Client {
+    return this.session.temporal;
+  }
+
+  /** With the pipeline itself the run is typed, and its text can come straight from the provider. */
+  async start<Given = unknown, Output = unknown>(
+    pipeline: Pipeline<Given, Output> | string,
+    input: NoInfer<Given>,
+    { id, live, tokenBudget, version }: StartOptions = {},
+  ): Promise<Run<Output>> {
+    const known = isPipeline(pipeline) ? pipeline : undefined;
+    const name = known?.id ?? pipeline;
+    if (typeof name !== "string" || !name) throw new TypeError("start() takes a pipeline, or the id of one.");
+    const options = { version: version ?? known?.version, live, tokenBudget };
+    return new Run(await startRun(this.session, { pipeline: name, input, id, options }), known);
+  }
+
+  get<Output = unknown>(id: string, pipeline?: Pipeline<unknown, Output>): Run<Output> {
+    return new Run(new RunLink(this.session, id), pipeline);
+  }
+
+  /** Starts a live run of a chat pipeline and yields its answer. Leaving the loop cancels nothing. */
+  async *stream<Given = unknown>(
+    pipeline: Pipeline<Given, Streamable> | string,
+    input: NoInfer<Given>,
+    options: StartOptions & StreamOptions = {},
+  ): AsyncGenerator<Delta> {
+    yield* streamText(await this.start(pipeline, input, { live: true, ...options }), options);
+  }
+
+  list(options: ListOptions = {}): Promise<RunSummary[]> {
+    return listRuns(this.temporal, this.session.taskQueue, options);
+  }
+
+  /** Asks a worker for a pipeline's version and input schema. */
+  describe(pipeline: string, options: { version?: string } = {}): Promise<PipelineDescription> {
+    return describePipeline(this.session, pipeline, options.version);
+  }
+
+  /** Ends this client's waits. The runs go on. */
+  async close(): Promise<void> {
+    this.session.close();
+    await this.ownConnection?.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+export async function connect(options: ConnectOptions = {}): Promise<RestageClient> {
+  const { client, onNoWorker = (message: string) => process.emitWarning(message, "Restage") } = options;
+  const taskQueue = taskQueueOf(options.taskQueue);
+  if (client) return new RestageClient(new Session(client, taskQueue, onNoWorker));
+
+  const settings = temporalSettings(options);
+  const connection = await Connection.connect({ connectTimeout: "5s", ...settings.connection }).catch(
+    (cause: unknown) => {
+      throw unreachable(settings.connection.address, cause);
+    },
+  );
+  const namespace = options.namespace ?? settings.namespace;
+  const temporal = new Client({ connection, namespace, dataConverter: withStorage(options.dataConverter) });
+  return new RestageClient(new Session(temporal, taskQueue, onNoWorker), connection);
+}

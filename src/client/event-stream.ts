@@ -1,0 +1,66 @@
+import { EventEmitter, on } from "node:events";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { PipelineEvent } from "../protocol/events.js";
+import { Position } from "./cursor.js";
+import { type Delivery, HistoryReader } from "./history-reader.js";
+import type { RunLink } from "./run-link.js";
+
+export interface EventOptions {
+  /** The `cursor` of an earlier read: this one starts with the event after it. */
+  after?: string;
+  /** False ends with what has happened so far. Default true: it ends at `pipeline:end`. */
+  follow?: boolean;
+  /** Stops reading. Like leaving the loop, it changes nothing in the run. */
+  signal?: AbortSignal;
+}
+
+/** A run's events from its start. Each loop over it carries on where the last one stopped. */
+export class EventStream implements AsyncIterable<PipelineEvent> {
+  private readonly position: Position;
+
+  constructor(
+    private readonly link: RunLink,
+    private readonly pipeline: Pipeline | undefined,
+    private readonly options: EventOptions,
+  ) {
+    this.position = Position.parse(options.after);
+  }
+
+  /** The place just after the last event that was yielded, as text that is safe in a URL or a header. */
+  get cursor(): string {
+    return this.position.toString();
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<PipelineEvent> {
+    for await (const { event } of this.deliveries()) yield event;
+  }
+
+  /** @internal The events, with what the readers knew as they made each. */
+  async *deliveries(): AsyncGenerator<Delivery> {
+    const { link, position } = this;
+    const { follow = true } = this.options;
+    const { signal, release } = link.session.wait(this.options.signal, follow ? link : undefined);
+    try {
+      const ref = await link.pin();
+      position.enter(ref.runId);
+      const channel = new EventEmitter();
+      const deliveries = on(channel, "delivery", { signal, close: ["end"] });
+      const fail = (error: unknown): void => void (channel.listenerCount("error") && channel.emit("error", error));
+      const feed = {
+        client: link.session.temporal,
+        follow,
+        after: Position.parse(this.cursor),
+        deliver: (delivery: Delivery) => void channel.emit("delivery", delivery),
+        fail,
+      };
+      new HistoryReader(feed, ref, "", this.pipeline).read(signal).then(() => channel.emit("end"), fail);
+
+      for await (const [delivery] of deliveries) {
+        position.advance(delivery.event, delivery.prefix);
+        yield delivery;
+      }
+    } finally {
+      release();
+    }
+  }
+}

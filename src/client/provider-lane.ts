@@ -1,0 +1,53 @@
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Report } from "../protocol/facts.js";
+import type { RunState } from "../protocol/run-state.js";
+
+/**
+ * Reads each open response straight from its provider, which is quicker than history and goes on while the worker
+ * is dead. Its chunks pass through the run's reducer like history's, so whichever lane is first delivers each one.
+ */
+export class ProviderLane {
+  private readonly reading = new Map<string, AbortController>();
+
+  constructor(
+    private readonly pipeline: Pipeline,
+    private readonly state: RunState,
+    private readonly deliver: (report: Report) => void,
+  ) {}
+
+  /** Follows the responses that are open now, and drops the ones that have ended. */
+  sync(): void {
+    if (this.state.plan?.version !== this.pipeline.version) return;
+    const open = new Set<string>();
+    for (const [id, { call }] of this.state.stages) {
+      const request = call.open;
+      if (request?.responseId === undefined) continue;
+      const { responseId } = request;
+      open.add(responseId);
+      const stage = this.pipeline.stages.get(id);
+      if (this.reading.has(responseId) || stage?.kind !== "llm") continue;
+
+      const controller = new AbortController();
+      this.reading.set(responseId, controller);
+      let offset = 0;
+      const onTextDelta = (delta: string): void => {
+        if (call.open === request)
+          this.deliver({ step: request.step, facts: [{ type: "text", offset, chunks: [delta] }] });
+        offset += delta.length;
+      };
+      // If this lane fails, history carries on.
+      stage.models[request.model]?.background
+        ?.watch?.(responseId, { signal: controller.signal, onTextDelta })
+        .catch(() => undefined);
+    }
+    this.stop((responseId) => !open.has(responseId));
+  }
+
+  stop(which: (responseId: string) => boolean = () => true): void {
+    for (const [responseId, controller] of this.reading) {
+      if (!which(responseId)) continue;
+      controller.abort();
+      this.reading.delete(responseId);
+    }
+  }
+}

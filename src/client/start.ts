@@ -1,0 +1,94 @@
+import { randomUUID } from "node:crypto";
+import { access } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
+import { propagation, context as tracing } from "@opentelemetry/api";
+import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
+import { readStart } from "../history/snapshot.js";
+import { StageError } from "../pipeline/stage-error.js";
+import { findNonJson, jsonBytes } from "../protocol/json.js";
+import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
+import { type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import { toStageError } from "./run-error.js";
+import { RunLink } from "./run-link.js";
+import type { Session } from "./session.js";
+import { folderOf, payloadLimitOf } from "./settings.js";
+
+export interface Launch {
+  pipeline: string;
+  input: unknown;
+  id?: string;
+  taskQueue?: string;
+  options: RunOptions;
+}
+
+/** Starts a run, or finds the one that this id already has, if that is running or has completed. */
+export async function startRun(session: Session, launch: Launch): Promise<RunLink> {
+  const { temporal } = session;
+  const { pipeline, input, id = `${pipeline}-${randomUUID()}`, taskQueue = session.taskQueue } = launch;
+  if (typeof id !== "string" || id === "" || id.length > 200)
+    throw new TypeError("A run's id must be 1 to 200 characters.");
+  const problem = findNonJson(input, "input");
+  if (problem) throw new StageError(`${problem}, and a run's input must be plain JSON.`, { code: "not_json" });
+  const payloadLimit = await makeRoom(session, launch);
+
+  const trace: Record<string, string> = {};
+  propagation.inject(tracing.active(), trace);
+  const options: RunOptions = { ...launch.options, trace: Object.keys(trace).length > 0 ? trace : undefined };
+  const link = new RunLink(session, id);
+  link.taskQueue = taskQueue;
+  try {
+    const handle = await temporal.workflow.start(pipeline, {
+      workflowId: id,
+      taskQueue,
+      args: [input, options],
+      workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
+      workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY",
+    });
+    link.runId = handle.firstExecutionRunId;
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    const ref = await link.pin();
+    const earlier = await readStart(temporal, ref);
+    const [was, is] = [await earlier.input(), input].map((value) => JSON.parse(JSON.stringify(value ?? null)));
+    if (earlier.pipeline !== pipeline || !isDeepStrictEqual(was, is)) {
+      const other = earlier.pipeline === pipeline ? "another input" : `pipeline "${earlier.pipeline}"`;
+      throw new StageError(`Run "${id}" already exists with ${other}. Choose another id.`, { code: "id_conflict" });
+    }
+    link.runId = ref.runId;
+  }
+  return link;
+}
+
+/** Makes sure that the input can be carried, and gives the limit that then holds. */
+async function makeRoom(session: Session, { pipeline, input, options }: Launch): Promise<number> {
+  const converter = session.temporal.options.loadedDataConverter;
+  const bytes = jsonBytes(input);
+  const folder = folderOf({ externalStorage: converter.externalStorage });
+  if (bytes > MAX_PAYLOAD_BYTES && folder && !folder.dir && !(await session.missingWorker(session.taskQueue))) {
+    // Under `restage dev` the workers have a folder on this machine, and that should need no setting.
+    const { payloadDir = "" } = await describePipeline(session, pipeline, options.version);
+    folder.dir = await access(payloadDir).then(
+      () => payloadDir,
+      () => undefined,
+    );
+  }
+  const limit = payloadLimitOf({ externalStorage: converter.externalStorage });
+  if (bytes > limit) throw new StageError(tooLargeMessage("The input", bytes, limit), { code: "payload_too_large" });
+  return limit;
+}
+
+/** Asks a worker what a pipeline takes. */
+export async function describePipeline(session: Session, id: string, version?: string): Promise<PipelineDescription> {
+  const { temporal, taskQueue } = session;
+  const workflowId = `${WORKFLOW.describe}-${randomUUID()}`;
+  const { signal, release } = session.wait(undefined, new RunLink(session, workflowId));
+  try {
+    return await temporal.withAbortSignal(signal, () =>
+      temporal.workflow.execute(WORKFLOW.describe, { workflowId, taskQueue, args: [id, { version }] }),
+    );
+  } catch (error) {
+    throw error instanceof WorkflowFailedError ? toStageError(error.cause, workflowId) : error;
+  } finally {
+    release();
+  }
+}

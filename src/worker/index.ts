@@ -1,0 +1,78 @@
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { NativeConnection, Worker, type WorkerOptions, type WorkerPlugin } from "@temporalio/worker";
+import { Catalogue } from "../../activities/catalogue.js";
+import { createActivities } from "../../activities/index.js";
+import {
+  folderOf,
+  payloadLimitOf,
+  taskQueueOf,
+  temporalSettings,
+  unreachable,
+  withStorage,
+} from "../client/settings.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+
+export interface RestageWorkerOptions extends Partial<Omit<WorkerOptions, "workflowsPath" | "workflowBundle">> {
+  /** List a pipeline once for each version that open runs still use. New runs get the highest. */
+  pipelines: readonly Pipeline[];
+  /** Without `connection`. Default: `TEMPORAL_ADDRESS`, the profile's, or `127.0.0.1:7233`. */
+  address?: string;
+  /** A profile of Temporal's configuration file. */
+  profile?: string;
+}
+
+/** The built workflow, for `Worker.runReplayHistory`. */
+export const workflowBundle = { codePath: fileURLToPath(new URL("../../workflow-bundle.js", import.meta.url)) };
+
+const workflowsPath = fileURLToPath(new URL("../../workflows/index.js", import.meta.url));
+
+/** A Temporal worker that serves some pipelines. Call `run()` on it; SIGTERM makes it hand its calls over and stop. */
+export async function createWorker(options: RestageWorkerOptions): Promise<Worker> {
+  const { pipelines, address, profile, ...given } = options;
+  const catalogue = new Catalogue(pipelines);
+  const taken = new Set(["default", ...catalogue.activityTypes()]);
+  const clash = Object.keys(given.activities ?? {}).find((name) => taken.has(name));
+  if (clash) throw new TypeError(`The activity "${clash}" has the name of a stage or tool. Rename one.`);
+
+  const dataConverter = withStorage(given.dataConverter);
+  const dir = folderOf(dataConverter)?.dir;
+  const own = createActivities({
+    catalogue,
+    payloadLimit: payloadLimitOf(dataConverter),
+    payloadDir: dir && resolve(dir),
+  });
+  // These are compiled into the workflow, which then takes some seconds to bundle.
+  const mustBundle =
+    dataConverter.payloadConverterPath ??
+    dataConverter.failureConverterPath ??
+    given.interceptors?.workflowModules?.length ??
+    given.plugins?.length;
+
+  const settings = temporalSettings({ address, profile });
+  const connection =
+    given.connection ??
+    (await NativeConnection.connect(settings.connection).catch((cause: unknown) => {
+      throw unreachable(settings.connection.address, cause);
+    }));
+  const closeConnection: WorkerPlugin = {
+    name: "restage",
+    runWorker: (worker, next) => next(worker).finally(() => (given.connection ? undefined : connection.close())),
+  };
+
+  return Worker.create({
+    namespace: settings.namespace,
+    // How long a run's next task waits for the worker that last had it, which may be dead.
+    stickyQueueScheduleToStartTimeout: "1s",
+    maxHeartbeatThrottleInterval: "1s",
+    // Model calls mostly wait, so Temporal's default of 100 is far too few.
+    ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
+    ...(mustBundle ? { workflowsPath } : { workflowBundle }),
+    ...given,
+    connection,
+    dataConverter,
+    taskQueue: taskQueueOf(given.taskQueue),
+    activities: { ...given.activities, ...own },
+    plugins: [...(given.plugins ?? []), closeConnection],
+  });
+}

@@ -1,0 +1,18 @@
+// A worker in a process of its own, serving the pipelines that the module named by its argument exports.
+import { pathToFileURL } from "node:url";
+import { DefaultLogger, makeTelemetryFilterString, Runtime } from "@temporalio/worker";
+import { isPipeline } from "restage";
+import { createWorker } from "restage/worker";
+
+const level = process.env.WORKER_LOG ?? "ERROR";
+Runtime.install({
+  logger: new DefaultLogger(level),
+  telemetryOptions: { logging: { filter: makeTelemetryFilterString({ core: level, other: "ERROR" }), forward: {} } },
+});
+const module = await import(pathToFileURL(process.argv[2]).href);
+const worker = await createWorker({ pipelines: Object.values(module).filter(isPipeline), ...module.workerOptions });
+process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
+const running = worker.run();
+process.send("ready");
+await running;
+process.exit(0);

@@ -1,0 +1,48 @@
+import { workflowInfo } from "@temporalio/workflow";
+import type { Fact } from "../src/protocol/facts.js";
+import { SMALL_MAP } from "../src/protocol/limits.js";
+import type { ChildPlan } from "../src/protocol/plan.js";
+import { childScope } from "../src/protocol/wire.js";
+import { type Brood, type Outcome, runItems } from "./children.js";
+import { runInGroups } from "./map-groups.js";
+import { type Run, sized } from "./run.js";
+import { runStep } from "./step.js";
+
+/** Runs a `pipelineStage` or a `mapStage`: an activity makes the items, and each becomes a child run. */
+export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
+  const { id, timing, map } = plan;
+  await runStep(run, { id, name: id, summary: map ? "items" : "input", timing, input: run.inputOf(plan) });
+  const stage = run.state.stages.get(id);
+  if (!stage || stage.ended) return;
+
+  const { items } = stage;
+  const { workflowId, originalExecutionRunId } = workflowInfo();
+  const large = items.length > SMALL_MAP;
+  const brood: Brood = {
+    plan,
+    scope: childScope(workflowId, originalExecutionRunId, run.options),
+    sources: run.sourcesOf(id),
+    payloadLimit: run.payloadLimit,
+    // Nobody is shown the text of a large map's items.
+    live: large ? undefined : run.options.live,
+    trace: run.options.trace,
+  };
+
+  const progress: Extract<Fact, { type: "progress" }> = { type: "progress", done: 0, failed: 0, total: items.length };
+  const reportProgress = async ({ results, failure }: Outcome): Promise<void> => {
+    if (failure) return;
+    progress.done += results.length;
+    progress.failed += results.filter(({ ok }) => !ok).length;
+    await run.record(id, [{ ...progress }]);
+  };
+  const concurrency = map?.concurrency ?? 1;
+  const { results, usage, failure } = await (large
+    ? runInGroups(run, brood, items, concurrency, reportProgress)
+    : runItems(run, brood, { offset: 0, items }, concurrency));
+
+  if (!failure) {
+    const outputs = map?.collect ? results : results.map((result) => (result.ok ? result.output : null));
+    run.values.set(id, sized(map ? outputs : outputs[0]));
+  }
+  await run.record(id, [{ type: "ended", status: failure ? "failed" : "completed", error: failure, usage }]);
+}

@@ -1,0 +1,14 @@
+import { workflowInfo } from "@temporalio/workflow";
+import { type RunOptions, WORKFLOW } from "../src/protocol/wire.js";
+import { type GroupArgs, runGroup } from "./map-groups.js";
+import { describePipeline } from "./planning.js";
+import { runPipeline } from "./run-pipeline.js";
+
+/** The one workflow. Temporal hands it every workflow type, and a type that is not Restage's own is a pipeline's id. */
+export default function restage(input: unknown, options?: RunOptions | null): Promise<unknown> {
+  const { workflowType } = workflowInfo();
+  // The casts hold because only Restage starts these two types.
+  if (workflowType === WORKFLOW.group) return runGroup(input as GroupArgs);
+  if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {});
+  return runPipeline(input, options ?? {});
+}
