@@ -1,2 +1,3 @@
 export * from "./simulator/index.js";
 export { startTemporal, type TemporalServer, type TemporalServerOptions } from "./temporal-server.js";
+export { createTestEnvironment, type TestEnvironment, type TestEnvironmentOptions } from "./test-environment.js";

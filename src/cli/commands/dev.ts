@@ -1,0 +1,49 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { startSimulator } from "../../testing/simulator/index.js";
+import { simulatorSettings } from "../../testing/simulator-settings.js";
+import { startTemporal } from "../../testing/temporal-server.js";
+import { existingFile } from "../existing-file.js";
+import { EXIT } from "../exit-codes.js";
+import { interruption } from "../interruption.js";
+import { serveAndReload } from "../worker/reload.js";
+import { environmentFor } from "../worker/worker-process.js";
+
+export async function dev(file: string, { port, uiPort }: { port: number; uiPort?: number }): Promise<number> {
+  const path = existingFile(file);
+  const folder = resolve(".restage");
+  await mkdir(folder, { recursive: true });
+  // Prompts and answers are kept here, and must not be committed by accident.
+  await writeFile(join(folder, ".gitignore"), "*\n");
+
+  await using temporal = await startTemporal({
+    port,
+    uiPort: uiPort ?? port + 1000,
+    dbFile: join(folder, "temporal.db"),
+  });
+  const simulator = process.env.OPENAI_API_KEY ? undefined : await startSimulator({ chunkDelayMs: 20, keep: 1000 });
+
+  console.error(`Temporal  ${temporal.address}, with runs kept in ${folder}`);
+  console.error(`Web UI    ${temporal.uiUrl}`);
+  console.error(
+    simulator
+      ? "Models    OPENAI_API_KEY is not set, so openai() models use the simulator: their answers are made up."
+      : "Models    openai() models use your OPENAI_API_KEY, and their calls are billed.",
+  );
+  if ((process.env.TEMPORAL_ADDRESS ?? "localhost:7233").replace("localhost", "127.0.0.1") !== temporal.address) {
+    console.error(`Other commands and connect() reach this server with TEMPORAL_ADDRESS=${temporal.address}`);
+  }
+
+  const interrupted = interruption();
+  const serverGone = new AbortController();
+  void temporal.exited.then(() => serverGone.abort());
+  const env = {
+    ...environmentFor(temporal.address),
+    ...(simulator && simulatorSettings(simulator)),
+    RESTAGE_PAYLOAD_DIR: process.env.RESTAGE_PAYLOAD_DIR ?? join(folder, "payloads"),
+  };
+  await serveAndReload(path, env, AbortSignal.any([interrupted, serverGone.signal]));
+  await simulator?.close();
+  if (!interrupted.aborted) throw new Error("The Temporal server stopped. Start restage dev again: runs are kept.");
+  return EXIT.ok;
+}

@@ -1,0 +1,38 @@
+import Table from "cli-table3";
+import { connect, type RunSummary } from "../../client/index.js";
+import { EXIT } from "../exit-codes.js";
+import { oneLine, plainJson } from "../terminal/plain-text.js";
+import { duration } from "../terminal/wording.js";
+
+const BORDERS = ["top", "bottom", "left", "right"].flatMap((side) => [
+  side,
+  `${side}-mid`,
+  `${side}-left`,
+  `${side}-right`,
+]);
+const NO_BORDERS = Object.fromEntries([...BORDERS, "mid", "mid-mid", "middle"].map((part) => [part, ""]));
+
+export async function ls(options: { limit: number; waiting?: boolean; json?: boolean }): Promise<number> {
+  await using client = await connect();
+  const runs = await client.list({ limit: options.limit, waiting: options.waiting });
+  if (options.json) console.log(plainJson(runs, 2));
+  else if (runs.length === 0) console.error("No runs.");
+  else console.log(table(runs, Date.now()));
+  if (runs.length === options.limit) console.error(`These are the first ${options.limit}. See more with --limit.`);
+  return EXIT.ok;
+}
+
+function table(runs: RunSummary[], now: number): string {
+  const rows = new Table({
+    head: ["RUN", "PIPELINE", "STATE", "STARTED", "TOOK", "WAITS FOR AN ANSWER TO"],
+    chars: NO_BORDERS,
+    style: { head: [], border: [], "padding-left": 0, "padding-right": 2 },
+  });
+  for (const { id, pipeline, state, startedAt, closedAt, waiting } of runs) {
+    const took = closedAt === undefined ? "" : duration(closedAt - startedAt);
+    rows.push(
+      [id, pipeline, state, `${duration(now - startedAt)} ago`, took, waiting.join(" ")].map((cell) => oneLine(cell)),
+    );
+  }
+  return rows.toString().replace(/ +$/gm, "");
+}

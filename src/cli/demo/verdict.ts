@@ -1,0 +1,24 @@
+import type { RunView } from "../terminal/run-view.js";
+
+export interface Evidence {
+  view: RunView;
+  /** The stage whose worker was killed. */
+  stageId: string;
+  /** That stage's text, in the run's result and as the provider keeps it. */
+  result: string;
+  providerText: string;
+  /** How many responses each model stage cost. */
+  responses: Map<string, number>;
+}
+
+/** The ways in which a crash-and-resume run broke the promise. None means that it was kept. */
+export function brokenPromises({ view, stageId, result, providerText, responses }: Evidence): string[] {
+  const attempts = view.get(stageId)?.attempts ?? [];
+  const checks: [kept: boolean, otherwise: string][] = [
+    ...[...responses].map(([id, count]): [boolean, string] => [count === 1, `${id} cost ${count} responses.`]),
+    [attempts.some(({ resumes }) => resumes > 0), "No response was resumed. If the answer beat the kill, try again."],
+    [attempts.map(({ text }) => text).join("") === result, "The text that was streamed differs from the result."],
+    [providerText === result, "The result is not the response that the killed worker began."],
+  ];
+  return checks.filter(([kept]) => !kept).map(([, otherwise]) => otherwise);
+}

@@ -1,0 +1,38 @@
+import { createRequire } from "node:module";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { register as registerCommonJs } from "tsx/cjs/api";
+import { register as registerModules } from "tsx/esm/api";
+import { isPipeline, type Pipeline } from "../pipeline/pipeline.js";
+import { existingFile } from "./existing-file.js";
+
+/** The pipelines that `file` exports. `onImport` hears of every file that was loaded for it, even if loading fails. */
+export async function loadPipelines(file: string, onImport?: (path: string) => void): Promise<Pipeline[]> {
+  const path = existingFile(file);
+  registerCommonJs();
+  registerModules(onImport && { onImport: (url) => url.startsWith("file:") && onImport(fileURLToPath(url)) });
+
+  let exported: Record<string, unknown>;
+  try {
+    exported = await import(pathToFileURL(path).href);
+  } catch (cause) {
+    throw new Error(`Cannot load ${file}: ${withOwnFrames(cause)}`, { cause });
+  } finally {
+    for (const required of Object.keys(createRequire(path).cache)) onImport?.(required);
+  }
+
+  // A CommonJS module's exports are the fields of its default export.
+  const pipelines = [...Object.values(exported), ...Object.values(exported.default ?? {})].filter(isPipeline);
+  if (pipelines.length === 0) {
+    throw new Error(`${file} exports no pipeline. Export one: export const triage = pipeline("triage", { … })`);
+  }
+  return [...new Set(pipelines)];
+}
+
+/** The error and the lines of the user's code that led to it. */
+function withOwnFrames(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const frames = (error.stack ?? "").split("\n").filter((line) => /^\s+at .*[\\/]/.test(line));
+  return [error.message, ...frames.filter((line) => !/node:|node_modules|[\\/]dist[\\/]src[\\/]/.test(line))].join(
+    "\n",
+  );
+}

@@ -1,0 +1,82 @@
+import wrapAnsi from "wrap-ansi";
+import { oneLine, plainJson, plainText } from "./plain-text.js";
+import type { RunView, StageView } from "./run-view.js";
+import { answerCommand, type Colors, stageHeading } from "./wording.js";
+
+interface Screen {
+  columns: number;
+  rows: number;
+  now: number;
+  colors: Colors;
+}
+
+const INDENT = "    ";
+const MAX_TEXT_LINES = 12;
+
+/** A run as it stands, cut to fit the screen: a frame that scrolls cannot be drawn over. */
+export function frame(runId: string, view: RunView, screen: Screen): string {
+  const height = Math.max(2, screen.rows - 2);
+  const all = [...view.values()];
+  const running = all.filter(({ status }) => status === "running").length;
+  // Stages that have ended give way to the text of those that have not.
+  const stages = mostRelevant(all, Math.min(height - 1, Math.max(running, running ? height >> 1 : height)));
+  const nameWidth = Math.min(30, Math.max(0, ...stages.map(({ id }) => id.length)));
+  const hidden = view.size - stages.length;
+
+  // Running stages are the first to get the lines that are left over.
+  let spare = height - stages.length - (hidden ? 1 : 0);
+  const details = new Map<StageView, string[]>();
+  const withDetail = stages.filter((stage) => detail(runId, stage, 1, screen).length > 0).sort(runningFirst);
+  for (const [index, stage] of withDetail.entries()) {
+    const rivals = withDetail.slice(index).filter((other) => runningFirst(stage, other) === 0).length;
+    const lines = detail(runId, stage, Math.min(MAX_TEXT_LINES, Math.floor(spare / rivals)), screen);
+    details.set(stage, lines);
+    spare -= lines.length;
+  }
+
+  return [
+    ...(hidden ? [screen.colors.dim(`… ${hidden} more`)] : []),
+    ...stages.flatMap((stage) => [
+      wrap(stageHeading(stage, screen.now, screen.colors, nameWidth), screen.columns)[0],
+      ...(details.get(stage) ?? []).map((line) => INDENT + line),
+    ]),
+  ].join("\n");
+}
+
+function runningFirst(a: StageView, b: StageView): number {
+  return Number(b.status === "running") - Number(a.status === "running");
+}
+
+/** The running stages and then the latest, in their own order. */
+function mostRelevant(stages: StageView[], count: number): StageView[] {
+  const kept = new Set(stages.toReversed().sort(runningFirst).slice(0, count));
+  return stages.filter((stage) => kept.has(stage));
+}
+
+/** The last `count` lines of what goes under a stage's heading. */
+function detail(runId: string, stage: StageView, count: number, { columns, colors }: Screen): string[] {
+  if (count < 1) return [];
+  const width = Math.max(10, columns - INDENT.length);
+  const last = stage.attempts.at(-1);
+  const answer = last?.text || (last?.output === undefined ? "" : plainJson(last.output));
+  const paragraphs = [
+    ...stage.tools.slice(-3).map((call) => colors.dim(oneLine(`${call.tool}(${call.arguments})`, width))),
+    plainText(tail(answer, count * width)).trimEnd(),
+    ...stage.warnings.slice(-1).map(({ message }) => colors.yellow(oneLine(message, 500))),
+    ...stage.waiting.flatMap(({ approvalId, question }) => [
+      colors.yellow(oneLine(plainJson(question), 500)),
+      answerCommand(runId, approvalId),
+    ]),
+    stage.error ? colors.red(oneLine(stage.error.message, 500)) : "",
+  ];
+  return wrap(paragraphs.filter(Boolean).join("\n"), width).slice(-count);
+}
+
+/** At least the last `length` characters. The cut moves in steps, so that lines do not re-wrap on every frame. */
+function tail(text: string, length: number): string {
+  return text.slice(Math.max(0, Math.floor(text.length / length) - 2) * length);
+}
+
+function wrap(text: string, width: number): string[] {
+  return text ? wrapAnsi(text.replaceAll("\t", "  "), width, { hard: true }).split("\n") : [];
+}

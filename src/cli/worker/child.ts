@@ -1,0 +1,19 @@
+// The entry point of the worker processes of `dev` and `demo`. See worker-process.ts.
+import { exitWith } from "../exit-with.js";
+import { serve } from "./serve.js";
+import type { ChildMessage } from "./worker-process.js";
+
+const tell = (message: ChildMessage): void => void process.send?.(message);
+
+// The parent was killed, and its Temporal server has gone with it: there is nobody to hand over to.
+const leave = (): void => void process.kill(process.pid, "SIGKILL");
+process.on("disconnect", leave);
+if (!process.connected) leave();
+
+await exitWith(() =>
+  serve(String(process.argv[2]), {
+    logFormat: "text",
+    onImport: (imported) => !imported.includes("node_modules") && tell({ imported }),
+    onReady: (serving) => tell({ serving }),
+  }),
+);

@@ -1,0 +1,50 @@
+import { dirname, relative } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type FSWatcher, watch } from "chokidar";
+import { whenAborted } from "../interruption.js";
+import { oneLine } from "../terminal/plain-text.js";
+import { forkWorker } from "./worker-process.js";
+
+/** Editors save in several writes, and a formatter may follow. */
+const SETTLE_MS = 100;
+const SOURCE = /\.([cm]?[jt]sx?|json)$/;
+
+/** Keeps a worker for `file` running until `signal` aborts, and replaces it when the file or an import is saved. */
+export async function serveAndReload(file: string, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<void> {
+  const stopped = whenAborted(signal);
+  let onSave: (path: string) => void = () => {};
+  const listen = (watcher: FSWatcher): FSWatcher =>
+    watcher
+      .on("all", (_, path) => SOURCE.test(path) && onSave(path))
+      .on("error", (error) => console.error(oneLine(`Some saves may be missed: ${error}`)));
+  const imports = listen(watch(file, { ignoreInitial: true }));
+
+  while (!signal.aborted) {
+    const saved = new Promise<string>((resolve) => {
+      onSave = resolve;
+    });
+    const worker = forkWorker(file, env, (path) => imports.add(path));
+    void worker.ready.then((pipelines) => pipelines && console.error(oneLine(`Serving ${pipelines.join(", ")}.`)));
+
+    if (await Promise.race([worker.exited.then(() => true), saved.then(() => false), stopped])) {
+      // The cure may be in a file that never loaded, or that does not exist yet.
+      const nearby = listen(watchFolder(dirname(file)));
+      nearby.once("ready", () => console.error("The worker has stopped. Waiting for the next save."));
+      await Promise.race([saved, stopped]);
+      await nearby.close();
+    }
+    if (!signal.aborted) console.error(oneLine(`${relative(".", await saved)} changed. Reloading.`));
+    await Promise.all([worker.stop(), sleep(SETTLE_MS)]);
+  }
+  await imports.close();
+}
+
+function watchFolder(folder: string): FSWatcher {
+  return watch(folder, {
+    ignoreInitial: true,
+    ignorePermissionErrors: true,
+    depth: 3,
+    ignored: (path, stats) =>
+      /(^|[\\/])(node_modules|\.)/.test(relative(folder, path)) || (stats?.isFile() === true && !SOURCE.test(path)),
+  });
+}

@@ -1,0 +1,37 @@
+import { Runtime } from "@temporalio/worker";
+import { createWorker } from "../../worker/index.js";
+import { EXIT } from "../exit-codes.js";
+import { interruption, whenAborted } from "../interruption.js";
+import { loadPipelines } from "../load-pipelines.js";
+import { createLogger, type LogFormat } from "./logger.js";
+
+interface ServeOptions {
+  logFormat: LogFormat;
+  /** `HOST:PORT` for Prometheus. */
+  metrics?: string;
+  onImport?(path: string): void;
+  onReady(pipelines: string[], taskQueue: string): void;
+}
+
+/** Serves the pipelines of `file` until Ctrl-C or SIGTERM, and then hands their calls over. */
+export async function serve(file: string, options: ServeOptions): Promise<number> {
+  Runtime.install({
+    logger: createLogger(options.logFormat),
+    shutdownSignals: [],
+    telemetryOptions: {
+      logging: { filter: { core: "WARN" }, forward: {} },
+      metrics: options.metrics ? { prometheus: { bindAddress: options.metrics } } : undefined,
+    },
+  });
+  const pipelines = await loadPipelines(file, options.onImport);
+  const worker = await createWorker({ pipelines });
+  await worker.runUntil(() => {
+    const stopped = whenAborted(interruption());
+    options.onReady(
+      pipelines.map(({ id, version }) => `${id}@${version}`),
+      worker.options.taskQueue,
+    );
+    return stopped;
+  });
+  return EXIT.ok;
+}

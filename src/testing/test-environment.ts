@@ -1,0 +1,117 @@
+import { Client, Connection } from "@temporalio/client";
+import { IllegalStateError } from "@temporalio/common";
+import { DefaultLogger, NativeConnection, Runtime } from "@temporalio/worker";
+import { connect, type RestageClient } from "../client/index.js";
+import { taskQueueOf, withStorage } from "../client/settings.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { createWorker } from "../worker/index.js";
+import { type Simulator, type SimulatorOptions, startSimulator } from "./simulator/index.js";
+import { simulatorSettings } from "./simulator-settings.js";
+import { startTemporal } from "./temporal-server.js";
+
+export interface TestEnvironmentOptions {
+  pipelines: readonly Pipeline[];
+  simulator?: SimulatorOptions;
+}
+
+export interface TestEnvironment extends AsyncDisposable {
+  readonly client: RestageClient;
+  readonly simulator: Simulator;
+  /** The Temporal server's, for `TEMPORAL_ADDRESS`. */
+  readonly address: string;
+  readonly taskQueue: string;
+  /** Stops the worker as a deploy does, and starts another. */
+  restartWorker(): Promise<void>;
+  close(): Promise<void>;
+}
+
+type Undo = () => unknown;
+
+let isOpen = false;
+let hasRuntime = false;
+
+/**
+ * Starts a Temporal server, a simulator, a worker and a client. Until it is closed, `openai()` models in this
+ * process talk to its simulator, so a process has one at a time.
+ */
+export async function createTestEnvironment(options: TestEnvironmentOptions): Promise<TestEnvironment> {
+  if (isOpen) throw new Error("A test environment is already open in this process. Close it before creating another.");
+  isOpen = true;
+  const undos: Undo[] = [
+    () => {
+      isOpen = false;
+    },
+  ];
+  /** Undoes the steps, last first, and every one of them even if some fail. */
+  async function close(): Promise<void> {
+    const undo = undos.pop();
+    try {
+      await undo?.();
+    } finally {
+      if (undo) await close();
+    }
+  }
+
+  try {
+    const simulator = await startSimulator(options.simulator);
+    undos.push(() => simulator.close());
+    undos.push(setVariables(simulatorSettings(simulator, options.simulator?.apiKey)));
+
+    // Connections are made here, so that no TEMPORAL_* setting of the developer's has a say.
+    const server = await startTemporal();
+    undos.push(() => server.close());
+    const { address } = server;
+    const connection = await Connection.connect({ address });
+    undos.push(() => connection.close());
+    const taskQueue = taskQueueOf(undefined);
+    const client = await connect({ client: new Client({ connection, dataConverter: withStorage() }), taskQueue });
+    undos.push(() => client.close());
+
+    quietenRuntime();
+    const native = await NativeConnection.connect({ address });
+    undos.push(() => native.close());
+    const startWorker = async (): Promise<Undo> => {
+      const { pipelines } = options;
+      const worker = await createWorker({ pipelines, connection: native, namespace: "default", taskQueue });
+      const running = worker.run();
+      return () => {
+        if (worker.getState() === "RUNNING") worker.shutdown();
+        return running;
+      };
+    };
+    let stopWorker = await startWorker();
+    undos.push(() => stopWorker());
+
+    const restartWorker = async (): Promise<void> => {
+      await stopWorker();
+      stopWorker = await startWorker();
+    };
+    return { client, simulator, address, taskQueue, restartWorker, close, [Symbol.asyncDispose]: close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function setVariables(variables: Record<string, string>): Undo {
+  const before = Object.keys(variables).map((name) => [name, process.env[name]] as const);
+  Object.assign(process.env, variables);
+  return () => {
+    for (const [name, value] of before) {
+      if (value === undefined) delete process.env[name];
+      else process.env[name] = value;
+    }
+  };
+}
+
+/** Keeps the SDK's narration out of test output, and leaves Ctrl-C to the test runner. */
+function quietenRuntime(): void {
+  if (hasRuntime) return;
+  hasRuntime = true;
+  try {
+    Runtime.install({ logger: new DefaultLogger("ERROR"), shutdownSignals: [] });
+  } catch (error) {
+    // The tests have installed a Runtime of their own.
+    if (!(error instanceof IllegalStateError)) throw error;
+  }
+}
