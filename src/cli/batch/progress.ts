@@ -1,8 +1,8 @@
 import { clearLine, cursorTo } from "node:readline";
 import { Format, Presets, SingleBar } from "cli-progress";
-import prettyMs from "pretty-ms";
-import { totalTokens } from "../../protocol/usage.js";
+import { NO_USAGE, sumUsage } from "../../protocol/usage.js";
 import { oneLine } from "../terminal/plain-text.js";
+import { duration, tokens } from "../terminal/wording.js";
 import type { Outcome, Position } from "./result-line.js";
 
 const MAX_FAILURES_SHOWN = 20;
@@ -14,8 +14,7 @@ export class Progress {
   reused = 0;
   completed = 0;
   failed = 0;
-  tokens = 0;
-  #tokensUnknown = false;
+  #usage = NO_USAGE;
   #bar?: SingleBar;
 
   get left(): number {
@@ -30,8 +29,7 @@ export class Progress {
       {
         format: (options, { progress }) => {
           const ran = toRun - this.left;
-          const time =
-            ran > 0 && prettyMs(((Date.now() - began) / ran) * this.left, { unitCount: 2, secondsDecimalDigits: 0 });
+          const time = ran > 0 && duration(Math.ceil((((Date.now() - began) / ran) * this.left) / 1000) * 1000);
           const bar = process.stderr.isTTY ? `${Format.BarFormat(progress, options)} ` : "";
           return `${bar}${this.summary()}${time ? `, ${time} left` : ""}`;
         },
@@ -49,8 +47,7 @@ export class Progress {
 
   count({ row, line }: Position, outcome: Outcome): void {
     this[outcome.status]++;
-    this.tokens += totalTokens(outcome.usage);
-    this.#tokensUnknown ||= outcome.usage?.unknown === true;
+    this.#usage = sumUsage([this.#usage, outcome.usage]);
     this.#bar?.increment();
     if (outcome.status === "completed" || this.failed > MAX_FAILURES_SHOWN) return;
     const { column, message } = outcome.error;
@@ -73,7 +70,6 @@ export class Progress {
 
   summary(): string {
     const earlier = this.reused > 0 ? ` (${this.reused} earlier)` : "";
-    const tokens = `${this.#tokensUnknown ? "at least " : ""}${this.tokens} tokens`;
-    return `${this.reused + this.completed}/${this.total} done${earlier}, ${this.failed} failed, ${tokens}`;
+    return `${this.reused + this.completed}/${this.total} done${earlier}, ${this.failed} failed, ${tokens(this.#usage)}`;
   }
 }

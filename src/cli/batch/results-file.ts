@@ -31,6 +31,7 @@ export class ResultsFile {
   readonly #pipeline: string;
   /** Where each completed result is, by its row's key. */
   readonly #completed = new NumberTable();
+  readonly #failed = new NumberTable();
   /** By row: where its result is, and the row's line in the rows file (0 while it has no result). */
   #offsets = new Float64Array(1024);
   #lines = new Uint32Array(1024);
@@ -66,17 +67,23 @@ export class ResultsFile {
     return `${this.#path}.batch-id`;
   }
 
-  has({ row }: Position): boolean {
-    return Boolean(this.#lines[row - 1]);
+  wasReused(key: RowKey): boolean {
+    return this.#completed.get(keyText(key)) === TAKEN;
   }
 
-  /** Gives the row the completed result of an equal one, if there is any. */
+  /** The version of the pipeline on which an earlier command saw this row fail. */
+  failedOn(key: RowKey): string | undefined {
+    const offset = this.#failed.get(keyText(key));
+    return offset === undefined ? undefined : JSON.parse(this.#lineAt(offset)).version;
+  }
+
+  /** Gives the row the completed result of an equal one, if there is any. A failure stands until it is replaced. */
   reuse(position: Position, key: RowKey): boolean {
     const offset = this.#completed.get(keyText(key));
-    if (offset === undefined) return false;
-    this.#completed.set(keyText(key), TAKEN);
-    this.#place(position, offset);
-    return true;
+    const latest = offset ?? this.#failed.get(keyText(key));
+    if (latest !== undefined) this.#place(position, latest);
+    if (offset !== undefined) this.#completed.set(keyText(key), TAKEN);
+    return offset !== undefined;
   }
 
   record({ row, line }: Position, key: RowKey | undefined, outcome: Outcome): void {
@@ -112,9 +119,8 @@ export class ResultsFile {
         throw new Error(`${this.#path} holds results of the pipeline "${stored.pipeline}". Choose another --out.`);
       }
       this.batch ||= stored.batch;
-      if (stored.status !== "completed") continue;
-      this.#completed.set(keyText(stored), offset);
-      if (stored.version) this.versions.add(stored.version);
+      (stored.status === "completed" ? this.#completed : this.#failed).set(keyText(stored), offset);
+      if (stored.status === "completed" && stored.version) this.versions.add(stored.version);
     }
     if (last.torn) await truncate(this.#path, last.offset);
     else if (!last.text.endsWith("\n")) appendFileSync(this.#path, "\n");
