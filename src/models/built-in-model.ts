@@ -27,6 +27,8 @@ export interface ModelOptions {
 /** What is particular to one provider. */
 export interface Provider extends ModelOptions {
   name: string;
+  /** Becomes `Model.provider`. */
+  vendor: string;
   background?: BackgroundResponses;
   secrets(): Secrets | Promise<Secrets>;
   /** Makes one request, and never a second. It throws a `ModelError` for whatever the provider did. */
@@ -35,13 +37,14 @@ export interface Provider extends ModelOptions {
 
 /** Gives a provider all that built-in models share: checks, the tool loop, parsing, and the removal of secrets. */
 export function builtInModel(provider: Provider): TypedModel {
-  const { name, concurrency, background } = provider;
+  const { name, vendor, concurrency, background } = provider;
   if (typeof name !== "string" || name === "") throw new TypeError('A model needs a name, such as "gpt-5.4".');
   if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
     throw new TypeError(`Model "${name}": concurrency must be a positive integer, not ${concurrency}.`);
   }
   return {
     name,
+    provider: vendor,
     concurrency,
     background,
     // The output is text exactly when there is no schema, which is when T is string.

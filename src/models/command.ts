@@ -29,6 +29,7 @@ export function command(argv: readonly string[], options: CommandOptions = {}): 
   if (!(maxOutputBytes > 0)) throw new TypeError(`Model "${name}": maxOutputBytes must be more than 0.`);
   return builtInModel({
     name,
+    vendor: "command",
     concurrency,
     round: (request) => run(program, args, { ...options, maxOutputBytes }, request),
     secrets: () => Object.entries({ ...process.env, ...env }).filter(([variable]) => SECRET_VARIABLE.test(variable)),

@@ -71,3 +71,16 @@ test.each([
     expect(doStream.mock.calls[0][0].prompt[0].content).toMatchObject([{ mediaType: "application/pdf", data }]);
   },
 );
+
+test("a system note in the middle of a conversation reaches Anthropic", async () => {
+  const { sim, model } = await serve(ANTHROPIC);
+  const messages = [
+    { role: "user", content: "One" },
+    { role: "assistant", content: "Two" },
+    { role: "system", content: "Some turns were left out." },
+  ];
+  await model.respond({ ...ask, systemPrompt: "Rules.", messages });
+  const content = [{ text: "Some turns were left out." }, { text: "Hello" }];
+  expect(sim.ledger[0].request.body.messages.at(-1)).toMatchObject({ role: "user", content });
+  expect(model.provider).toBe("anthropic");
+});

@@ -34,7 +34,7 @@ export function callOptions(request: RoundRequest, model: AiSdkLanguageModel): J
     ...extra,
     prompt: [
       ...(systemPrompt ? [{ role: "system", content: systemPrompt }] : []),
-      ...request.messages.map((message, index) => ({
+      ...withSystemFirst(request.messages).map((message, index) => ({
         role: message.role,
         content: contentOf(message, model),
         ...(marked.has(index) && BREAKPOINT),
@@ -44,6 +44,13 @@ export function callOptions(request: RoundRequest, model: AiSdkLanguageModel): J
     responseFormat: jsonSchema && { type: "json", name: "output", schema: jsonSchema },
     abortSignal: request.signal,
   };
+}
+
+/** Several providers refuse a system message after the first turn, so there it goes as the user's. */
+function withSystemFirst(messages: Message[]): Message[] {
+  const firstTurn = messages.findIndex(({ role }) => role !== "system");
+  const isLate = (index: number) => firstTurn >= 0 && index > firstTurn;
+  return messages.map((turn, index) => (turn.role === "system" && isLate(index) ? { ...turn, role: "user" } : turn));
 }
 
 function contentOf(message: Message, model: AiSdkLanguageModel): string | Json[] {

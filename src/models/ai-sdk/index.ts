@@ -26,7 +26,9 @@ export function aiSdk(model: AiSdkLanguageModel, { concurrency }: ModelOptions =
     return reader.round(originOf(model), model.modelId);
   }
 
-  return builtInModel({ name: model.modelId, concurrency, round, secrets: () => secretsOf(model) });
+  // The SDK names a provider with its API, as in "anthropic.messages".
+  const vendor = model.provider.replace(/\..*/, "");
+  return builtInModel({ name: model.modelId, vendor, concurrency, round, secrets: () => secretsOf(model) });
 }
 
 async function* parts(model: AiSdkLanguageModel, request: RoundRequest): AsyncGenerator<StreamPart> {

@@ -60,6 +60,7 @@ export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel
 
   return builtInModel({
     name,
+    vendor: "openai",
     concurrency,
     round,
     secrets: server.secrets,
