@@ -1,13 +1,14 @@
-import { Runtime } from "@temporalio/worker";
+import { createLogger } from "../worker/logger.js";
 import { serve } from "../worker/serve.js";
 
 export function worker(file: string, { metrics }: { metrics?: string }): Promise<number> {
+  const logger = createLogger(process.stderr.isTTY ? "text" : "json", "INFO");
   return serve(file, {
-    logFormat: process.stderr.isTTY ? "text" : "json",
+    logger,
     metrics,
     onReady(pipelines, taskQueue) {
       const message = `Worker ready: serving ${pipelines.join(", ")} on task queue ${taskQueue}`;
-      Runtime.instance().logger.info(message, { pipelines, taskQueue });
+      logger.info(message, { pipelines, taskQueue });
     },
   });
 }

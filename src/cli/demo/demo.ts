@@ -44,7 +44,8 @@ export async function demo({ live }: { live?: boolean }): Promise<number> {
 }
 
 async function startWorker(): Promise<WorkerProcess> {
-  const worker = forkWorker(fileURLToPath(new URL("./pipeline.js", import.meta.url)), process.env);
+  const file = fileURLToPath(new URL("./pipeline.js", import.meta.url));
+  const worker = forkWorker(file, { env: process.env, quiet: true });
   if (!(await worker.ready)) throw new Error("The demo's worker did not start.");
   return worker;
 }

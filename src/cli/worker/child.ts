@@ -1,5 +1,6 @@
 // The entry point of the worker processes of `dev` and `demo`. See worker-process.ts.
 import { exitWith } from "../exit-with.js";
+import { createLogger } from "./logger.js";
 import { serve } from "./serve.js";
 import type { ChildMessage } from "./worker-process.js";
 
@@ -12,7 +13,7 @@ if (!process.connected) leave();
 
 await exitWith(() =>
   serve(String(process.argv[2]), {
-    logFormat: "text",
+    logger: createLogger("text", process.argv[3] === "quiet" ? "ERROR" : "INFO"),
     onImport: (imported) => !imported.includes("node_modules") && tell({ imported }),
     onReady: (serving) => tell({ serving }),
   }),

@@ -1,11 +1,9 @@
-import { DefaultLogger, type LogEntry } from "@temporalio/worker";
+import { DefaultLogger, type LogEntry, type LogLevel } from "@temporalio/worker";
 import { oneLine, plainJson } from "../terminal/plain-text.js";
 
-export type LogFormat = "json" | "text";
-
 /** A logger for Temporal's Runtime that writes one line an entry to stderr. */
-export function createLogger(format: LogFormat): DefaultLogger {
-  return new DefaultLogger("INFO", (entry) => {
+export function createLogger(format: "json" | "text", level: LogLevel): DefaultLogger {
+  return new DefaultLogger(level, (entry) => {
     // At this level the SDK only narrates its own start-up, with a dump of every option.
     if (entry.level === "INFO" && entry.meta?.sdkComponent === "worker") return;
     process.stderr.write(`${format === "json" ? jsonLine(entry) : textLine(entry)}\n`);

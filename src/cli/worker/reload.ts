@@ -23,7 +23,7 @@ export async function serveAndReload(file: string, env: NodeJS.ProcessEnv, signa
     const saved = new Promise<string>((resolve) => {
       onSave = resolve;
     });
-    const worker = forkWorker(file, env, (path) => imports.add(path));
+    const worker = forkWorker(file, { env, onImport: (path) => imports.add(path) });
     void worker.ready.then((pipelines) => pipelines && console.error(oneLine(`Serving ${pipelines.join(", ")}.`)));
 
     if (await Promise.race([worker.exited.then(() => true), saved.then(() => false), stopped])) {

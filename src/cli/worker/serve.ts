@@ -1,12 +1,11 @@
-import { Runtime } from "@temporalio/worker";
+import { type Logger, Runtime } from "@temporalio/worker";
 import { createWorker } from "../../worker/index.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption, whenAborted } from "../interruption.js";
 import { loadPipelines } from "../load-pipelines.js";
-import { createLogger, type LogFormat } from "./logger.js";
 
 interface ServeOptions {
-  logFormat: LogFormat;
+  logger: Logger;
   /** `HOST:PORT` for Prometheus. */
   metrics?: string;
   onImport?(path: string): void;
@@ -16,7 +15,7 @@ interface ServeOptions {
 /** Serves the pipelines of `file` until Ctrl-C or SIGTERM, and then hands their calls over. */
 export async function serve(file: string, options: ServeOptions): Promise<number> {
   Runtime.install({
-    logger: createLogger(options.logFormat),
+    logger: options.logger,
     shutdownSignals: [],
     telemetryOptions: {
       logging: { filter: { core: "WARN" }, forward: {} },

@@ -5,6 +5,13 @@ import { fileURLToPath } from "node:url";
 /** What child.ts tells its parent. */
 export type ChildMessage = { imported: string } | { serving: string[] };
 
+interface ForkOptions {
+  env: NodeJS.ProcessEnv;
+  /** Logs only errors. */
+  quiet?: boolean;
+  onImport?(path: string): void;
+}
+
 export interface WorkerProcess {
   pid: number | undefined;
   /** The pipelines that it serves, once it does; undefined if it ended first, having printed why. */
@@ -20,9 +27,9 @@ const STOP_TIMEOUT_MS = 15_000;
 const NO_SUCH_FILE = fileURLToPath(new URL("./no-profiles.toml", import.meta.url));
 
 /** Runs a worker for `file` in a process of its own, which ends with this one. */
-export function forkWorker(file: string, env: NodeJS.ProcessEnv, onImport?: (path: string) => void): WorkerProcess {
+export function forkWorker(file: string, { env, quiet, onImport }: ForkOptions): WorkerProcess {
   // Detached, so that Ctrl-C reaches only this process, which then stops things in order.
-  const child = fork(new URL("./child.js", import.meta.url), [file], {
+  const child = fork(new URL("./child.js", import.meta.url), [file, ...(quiet ? ["quiet"] : [])], {
     env,
     detached: true,
     stdio: ["ignore", "inherit", "inherit", "ipc"],

@@ -1,0 +1,3 @@
+import { startTemporal } from "restage/testing";
+
+process.send((await startTemporal()).address);
