@@ -110,6 +110,19 @@ export async function runProgram(argv: string[]): Promise<number> {
     .action(lazily(async () => (await import("./commands/run.js")).rerun));
 
   program
+    .command("batch")
+    .description("run a pipeline once for each row of a file")
+    .argument("<pipeline>", "the pipeline's id")
+    .argument("<rows>", "a JSONL or CSV file")
+    .requiredOption("--out <results.jsonl>", "where results go; rows that are already there are not run again")
+    .option("--concurrency <count>", "how many runs at a time", count)
+    .option("--delimiter <character>", "the CSV delimiter")
+    .option("--decimal <character>", "the decimal mark of CSV numbers")
+    .option("--date-order <dmy|mdy>", "the order of day and month in CSV dates")
+    .option("--encoding <name>", "the encoding of the rows file, such as windows-1252")
+    .action(lazily(async () => (await import("./commands/batch.js")).batch));
+
+  program
     .command("graph")
     .description("print a file's pipelines as a Mermaid flowchart")
     .argument("<file>", FILE)
