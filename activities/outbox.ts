@@ -1,13 +1,11 @@
 import type { Context } from "@temporalio/activity";
 import type { WorkflowHandle } from "@temporalio/client";
-import { throughOutage } from "../src/history/pages.js";
+import { abortable, throughOutage } from "../src/history/pages.js";
 import type { Fact, Report } from "../src/protocol/facts.js";
 import { SIGNAL } from "../src/protocol/wire.js";
 
 /** The run could not be signalled or queried. That is no failure of the stage. */
 export class RunUnreachable extends Error {}
-
-const UNSTOPPABLE = new AbortController().signal;
 
 export function runOf({ info }: Context): { workflowId: string; runId: string } {
   if (!info.workflowExecution) throw new Error("Restage's activities run only as part of a pipeline.");
@@ -18,7 +16,7 @@ export function runOf({ info }: Context): { workflowId: string; runId: string } 
 export function callRun<T>(context: Context, call: (run: WorkflowHandle) => Promise<T>): Promise<T> {
   const { client } = context;
   const { workflowId, runId } = runOf(context);
-  return client.withAbortSignal(UNSTOPPABLE, () => call(client.workflow.getHandle(workflowId, runId)));
+  return abortable(client, undefined, () => call(client.workflow.getHandle(workflowId, runId)));
 }
 
 /** An execution's facts on their way to the workflow. They arrive in order: by signal, or with the result. */

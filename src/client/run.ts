@@ -1,6 +1,6 @@
 import { WorkflowFailedError, WorkflowNotFoundError, WorkflowUpdateFailedError } from "@temporalio/client";
 import { TerminatedFailure } from "@temporalio/common";
-import { throughOutage } from "../history/pages.js";
+import { abortable, throughOutage } from "../history/pages.js";
 import { readStart, readState, resetSuccessor } from "../history/snapshot.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { StageError } from "../pipeline/stage-error.js";
@@ -53,7 +53,7 @@ export class Run<Output = unknown> {
       for (let ref = await link.pin(); ; ) {
         const handle = temporal.workflow.getHandle(ref.workflowId, ref.runId);
         try {
-          return await throughOutage(() => temporal.withAbortSignal(signal, () => handle.result()), signal);
+          return await throughOutage(() => abortable(temporal, signal, () => handle.result()), signal);
         } catch (error) {
           if (!(error instanceof WorkflowFailedError)) throw error;
           const runId = error.cause instanceof TerminatedFailure ? await resetSuccessor(temporal, ref) : undefined;

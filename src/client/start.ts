@@ -3,6 +3,7 @@ import { access } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { propagation, context as tracing } from "@opentelemetry/api";
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
+import { abortable } from "../history/pages.js";
 import { readStart } from "../history/snapshot.js";
 import { StageError } from "../pipeline/stage-error.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
@@ -83,7 +84,7 @@ export async function describePipeline(session: Session, id: string, version?: s
   const workflowId = `${WORKFLOW.describe}-${randomUUID()}`;
   const { signal, release } = session.wait(undefined, new RunLink(session, workflowId));
   try {
-    return await temporal.withAbortSignal(signal, () =>
+    return await abortable(temporal, signal, () =>
       temporal.workflow.execute(WORKFLOW.describe, { workflowId, taskQueue, args: [id, { version }] }),
     );
   } catch (error) {

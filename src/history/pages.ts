@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client";
 import type { temporal } from "@temporalio/proto";
@@ -24,6 +25,27 @@ const OUTAGE_MS = 600_000;
 function grpcCode(error: unknown): number | undefined {
   if (isGrpcServiceError(error)) return error.code;
   return error instanceof Error ? grpcCode(error.cause) : undefined;
+}
+
+/** Makes a call that `signal` aborts. The SDK never removes its listeners, so it is given a signal of its own. */
+export async function abortable<T>(
+  client: Client,
+  signal: AbortSignal | undefined,
+  call: () => Promise<T>,
+): Promise<T> {
+  signal?.throwIfAborted();
+  const own = new AbortController();
+  const abort = (): void => own.abort();
+  setMaxListeners(0, own.signal);
+  signal?.addEventListener("abort", abort);
+  try {
+    return await client.withAbortSignal(own.signal, call);
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+  }
 }
 
 /** Repeats a call to Temporal while the server is restarting or overloaded, for ten minutes at most. */
@@ -62,9 +84,8 @@ export async function* historyPages(
         maximumPageSize: pageSize,
         nextPageToken,
       });
-    const read = () => (signal ? client.withAbortSignal(signal, request) : request());
+    const read = () => abortable(client, signal, request);
     const page = await (nextPageToken ? throughOutage(read, signal) : read()).catch((error: unknown) => {
-      signal?.throwIfAborted();
       throw grpcCode(error) === NOT_FOUND ? runNotFound(client, { workflowId, runId }) : error;
     });
     nextPageToken = page.nextPageToken;

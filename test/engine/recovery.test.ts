@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { describe } from "vitest";
 import { type Rig, test } from "../support/rig.js";
 import { collect, deltas, latch, numbered, ofKind, until, watch } from "../support/watch.js";
-import { essay } from "./fixtures/pipelines.js";
+import { essay } from "./fixtures/pipelines.mjs";
 
-const FILE = new URL("./fixtures/pipelines.ts", import.meta.url);
+const FILE = new URL("./fixtures/pipelines.mjs", import.meta.url);
 const chunks = numbered(40);
 const answer = chunks.join("");
 

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import proto from "@temporalio/proto";
 import { DefaultLogger, makeTelemetryFilterString, Runtime } from "@temporalio/worker";
 import type { Pipeline } from "restage";
 import { type ConnectOptions, connect } from "restage/client";
@@ -80,6 +81,12 @@ async function createRig() {
 
     async history(id: string) {
       return (await client.temporal.workflow.getHandle(id).fetchHistory()).events ?? [];
+    },
+
+    /** All that is stored of a run, as text to search. */
+    async historyText(id: string) {
+      const history = await client.temporal.workflow.getHandle(id).fetchHistory();
+      return Buffer.from(proto.temporal.api.history.v1.History.encode(history).finish()).toString();
     },
 
     /** What fixtures have passed to `effect`. */

@@ -3,12 +3,12 @@ import { appendFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const path = (name: string) => join(process.env.RIG_DIR ?? "", name);
+const path = (name) => join(process.env.RIG_DIR ?? "", name);
 
-export const effect = (line: string) => appendFileSync(path("effects"), `${line}\n`);
+export const effect = (line) => appendFileSync(path("effects"), `${line}\n`);
 
-export const isOpen = (name: string) => existsSync(path(name));
+export const isOpen = (name) => existsSync(path(name));
 
-export async function untilOpened(name: string) {
+export async function untilOpened(name) {
   while (!isOpen(name)) await sleep(20);
 }
