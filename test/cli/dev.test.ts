@@ -39,7 +39,7 @@ test.each(["module", "commonjs"])(
   async (type) => {
     const { write, start, greet } = await setUp(type);
     const dev = start();
-    await dev.prints("use the simulator: their answers are made up");
+    await dev.prints("using the simulator, whose answers are made up");
     await dev.prints("Serving hello@1");
     expect(await greet()).toBe("Hello Ada");
 
@@ -53,8 +53,10 @@ test.each(["module", "commonjs"])(
 );
 
 test("dev keeps runs and large payloads across a restart, and uses a key when there is one", async () => {
-  const { cwd, port, cli, start } = await setUp("module");
+  const { cwd, port, cli, start } = await setUp("commonjs");
   await using provider = await startSimulator();
+  // A CommonJS file gets a copy of Restage of its own, whose errors the worker must still know.
+  provider.next({ httpError: { status: 429, retryAfterMs: 10 } });
   const first = start({ OPENAI_API_KEY: "sk-mine", OPENAI_BASE_URL: provider.url, TEMPORAL_NAMESPACE: "production" });
   await first.prints("Serving hello@1");
   expect(first.output()).not.toContain("simulator");
@@ -64,7 +66,7 @@ test("dev keeps runs and large payloads across a restart, and uses a key when th
 
   const name = "x".repeat(3_000_000);
   const run = await cli(["run", "hello", "--id", "kept", "--input", "-"], { input: JSON.stringify(name) });
-  expect(run.stderr).toContain("greet: completed");
+  expect(run.stderr).toContain("poem: attempt 1 failed (rate_limit), retrying");
   expect(JSON.parse(run.stdout).output.greet === `Hello ${name}`).toBe(true);
   expect(provider.ledger).toHaveLength(1);
   expect(readdirSync(join(cwd, ".restage/payloads"))).not.toEqual([]);

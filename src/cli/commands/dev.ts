@@ -12,7 +12,9 @@ import { environmentFor } from "../worker/worker-process.js";
 export async function dev(file: string, { port, uiPort }: { port: number; uiPort?: number }): Promise<number> {
   const path = existingFile(file);
   const folder = resolve(".restage");
-  await mkdir(folder, { recursive: true });
+  // Clients use the workers' payload folder when they can see it, so it must be there before the first run.
+  const payloads = process.env.RESTAGE_PAYLOAD_DIR || join(folder, "payloads");
+  for (const each of [folder, payloads]) await mkdir(each, { recursive: true, mode: 0o700 });
   // Prompts and answers are kept here, and must not be committed by accident.
   await writeFile(join(folder, ".gitignore"), "*\n");
 
@@ -27,7 +29,7 @@ export async function dev(file: string, { port, uiPort }: { port: number; uiPort
   console.error(`Web UI    ${temporal.uiUrl}`);
   console.error(
     simulator
-      ? "Models    OPENAI_API_KEY is not set, so openai() models use the simulator: their answers are made up."
+      ? "Models    No OPENAI_API_KEY: using the simulator, whose answers are made up."
       : "Models    openai() models use your OPENAI_API_KEY, and their calls are billed.",
   );
   if ((process.env.TEMPORAL_ADDRESS ?? "localhost:7233").replace("localhost", "127.0.0.1") !== temporal.address) {
@@ -40,7 +42,7 @@ export async function dev(file: string, { port, uiPort }: { port: number; uiPort
   const env = {
     ...environmentFor(temporal.address),
     ...(simulator && simulatorSettings(simulator)),
-    RESTAGE_PAYLOAD_DIR: process.env.RESTAGE_PAYLOAD_DIR ?? join(folder, "payloads"),
+    RESTAGE_PAYLOAD_DIR: payloads,
   };
   await serveAndReload(path, env, AbortSignal.any([interrupted, serverGone.signal]));
   await simulator?.close();

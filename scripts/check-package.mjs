@@ -1,0 +1,103 @@
+// Installs the package outside the checkout, in each way that users do, and runs the demo and a user's .ts file there.
+import assert from "node:assert/strict";
+import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { execa } from "execa";
+import { startTemporal } from "restage/testing";
+
+const PNPM = ["exec", "--yes", "--package", "pnpm@10", "--", "pnpm"];
+const NPM_INSTALL = ["install", "--prefer-offline", "--no-audit", "--no-fund"];
+
+// It imports a built-in and an ESM-only package, and calls no model.
+const PIPELINE = `
+import { existsSync } from "node:fs";
+import prettyMs from "pretty-ms";
+import { input, pipeline, stage } from "restage";
+import { z } from "zod";
+
+const span = input(z.object({ ms: z.number() }));
+const words = stage("words", { needs: { span }, run: ({ span }): string => \`\${prettyMs(span.ms)} \${existsSync("/")}\` });
+export const spell = pipeline("spell", { version: "1", input: span, output: words });
+`;
+
+// Without npm's variables, which would carry this checkout's settings into the installs.
+const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_(?!config_)/.test(name)));
+const run = execa({
+  extendEnv: false,
+  env: { ...env, NO_UPDATE_NOTIFIER: "1", npm_config_update_notifier: "false" },
+  timeout: 300_000,
+});
+const scratch = mkdtempSync(join(tmpdir(), "restage-package-"));
+const temporal = await startTemporal();
+
+function project(name, type) {
+  const cwd = join(scratch, name);
+  mkdirSync(cwd);
+  writeFileSync(join(cwd, "package.json"), JSON.stringify({ name, type, private: true }));
+  writeFileSync(join(cwd, "spell.ts"), PIPELINE);
+  return cwd;
+}
+
+/** Runs the installed `restage` of `folder`, from `cwd`. */
+async function tryOut(name, folder, cwd) {
+  const restage = join(folder, "node_modules/.bin/restage");
+  const demo = await (cwd === folder
+    ? run("npx", ["--no", "restage", "demo"], { cwd })
+    : run(restage, ["demo"], { cwd }));
+  assert.match(demo.stdout, /Nothing was paid for twice/);
+
+  const options = { cwd, env: { TEMPORAL_ADDRESS: temporal.address, RESTAGE_TASK_QUEUE: name } };
+  const worker = run(restage, ["worker", join(folder, "spell.ts")], options);
+  const { stdout } = await Promise.race([run(restage, ["run", "spell", "--input", '{"ms":90000}'], options), worker]);
+  assert.equal(JSON.parse(stdout).output, "1m 30s true");
+  worker.kill();
+  await worker;
+  console.log(`${name}: the demo and a .ts pipeline run.`);
+}
+
+async function withNpm(tarball) {
+  // `npm init` makes a CommonJS project.
+  const cwd = project("npm", "commonjs");
+  await run("npm", [...NPM_INSTALL, tarball, "zod", "pretty-ms"], { cwd });
+  await tryOut("npm", cwd, cwd);
+}
+
+async function withStrictPnpm(tarball) {
+  const cwd = project("pnpm", "module");
+  await run("npm", [...PNPM, "add", "--prefer-offline", "--config.hoist=false", tarball, "zod", "pretty-ms"], { cwd });
+  await tryOut("pnpm", cwd, scratch);
+}
+
+/** From a repository of the files as they are now, committed or not. */
+async function fromGit() {
+  const repository = join(scratch, "repository");
+  const listed = await run("git", ["ls-files", "--cached", "--others", "--exclude-standard"], { lines: true });
+  const deleted = await run("git", ["ls-files", "--deleted"], { lines: true });
+  for (const file of listed.stdout) if (!deleted.stdout.includes(file)) cpSync(file, join(repository, file));
+  const git = (...args) => run("git", ["-c", "user.name=check", "-c", "user.email=", ...args], { cwd: repository });
+  await git("init");
+  await git("add", "--all");
+  await git("commit", "--no-gpg-sign", "--message", "Snapshot");
+
+  const cwd = project("git", "module");
+  await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms"], { cwd });
+  await tryOut("git", cwd, cwd);
+}
+
+try {
+  const packed = await run("npm", ["pack", "--silent", "--pack-destination", scratch], { lines: true });
+  const tarball = join(scratch, packed.stdout.at(-1));
+  // Installs mostly wait on the disk and demos on the simulator, so they overlap well.
+  const outcomes = await Promise.allSettled([withNpm(tarball), withStrictPnpm(tarball), fromGit()]);
+  for (const { reason } of outcomes.filter(({ status }) => status === "rejected")) {
+    console.error(reason.message);
+    process.exitCode = 1;
+  }
+} finally {
+  await temporal.close();
+  rmSync(scratch, { recursive: true, force: true });
+}
+// Ends any worker that a failed check left running.
+process.exit();
