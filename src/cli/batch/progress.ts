@@ -1,5 +1,5 @@
 import { clearLine, cursorTo } from "node:readline";
-import { Format, Presets, SingleBar } from "cli-progress";
+import bars from "cli-progress";
 import { NO_USAGE, sumUsage } from "../../protocol/usage.js";
 import { oneLine } from "../terminal/plain-text.js";
 import { duration, tokens } from "../terminal/wording.js";
@@ -15,7 +15,7 @@ export class Progress {
   completed = 0;
   failed = 0;
   #usage = NO_USAGE;
-  #bar?: SingleBar;
+  #bar?: bars.SingleBar;
 
   get left(): number {
     return this.total - this.reused - this.completed - this.failed;
@@ -25,12 +25,12 @@ export class Progress {
   start(): void {
     const [began, toRun] = [Date.now(), this.left];
     if (toRun === 0) return;
-    this.#bar = new SingleBar(
+    this.#bar = new bars.SingleBar(
       {
         format: (options, { progress }) => {
           const ran = toRun - this.left;
           const time = ran > 0 && duration(Math.ceil((((Date.now() - began) / ran) * this.left) / 1000) * 1000);
-          const bar = process.stderr.isTTY ? `${Format.BarFormat(progress, options)} ` : "";
+          const bar = process.stderr.isTTY ? `${bars.Format.BarFormat(progress, options)} ` : "";
           return `${bar}${this.summary()}${time ? `, ${time} left` : ""}`;
         },
         barsize: 20,
@@ -40,7 +40,7 @@ export class Progress {
         noTTYOutput: true,
         notTTYSchedule: 10_000,
       },
-      Presets.shades_classic,
+      bars.Presets.shades_classic,
     );
     this.#bar.start(this.total, this.total - toRun);
   }
