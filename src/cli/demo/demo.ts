@@ -23,11 +23,11 @@ const colors = colorsFor(process.stdout);
 export async function demo({ live }: { live?: boolean }): Promise<number> {
   if (live && !process.env.OPENAI_API_KEY) throw new Error("--live needs OPENAI_API_KEY.");
   const interactive = isInteractive(process.stdout);
-  console.log(colors.bold("Restage: kill the worker in the middle of an answer, and the same answer finishes."));
+  console.log(colors.bold("Restage: kill the worker in mid-answer, and the same answer finishes."));
   console.log(
     live
-      ? "Temporal and the workers are local. The model is real, and your key pays for three small responses.\n"
-      : "Temporal and the workers are real. The model is a simulator that bills like OpenAI, so no key is used.\n",
+      ? "The model is real: your key pays for three small responses.\n"
+      : "Temporal and the workers are real. The model is simulated, so no key is used.\n",
   );
 
   await using temporal = await startTemporal({ ui: interactive });
