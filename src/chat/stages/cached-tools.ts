@@ -22,7 +22,7 @@ export interface CachedToolsOptions {
 }
 
 const CACHE_TIMEOUT_MS = 1_000;
-const CONCURRENT_CALLS = 16;
+const CONCURRENT_CALLS = 8;
 
 /** Runs the request's tool calls that have no result yet. A call that fails is shown to the model as failed. */
 export function cachedTools(options: CachedToolsOptions): ChatStage {
