@@ -153,7 +153,10 @@ test("a value that is not JSON fails its stage once, with the path", async ({ ri
 
 test("bad input fails the run before any call, with the field's path", async ({ rig }) => {
   const run = await start(rig, llmStage("a", { model: openai("m"), prompt: "hi" }), { text: 5 });
-  await expect(run.result()).rejects.toMatchObject({ code: "invalid_input", message: /text: expected string, got 5/ });
+  await expect(run.result()).rejects.toMatchObject({
+    code: "invalid_input",
+    message: expect.stringMatching(/text: expected string, got 5/),
+  });
   expect((await collect(run.events()))[0]).toMatchObject({ kind: "pipeline:start", pipelineVersion: "1" });
   expect(rig.sim.requests).toEqual([]);
 });
@@ -174,7 +177,7 @@ test("an unknown pipeline fails, naming what is served", async ({ rig }) => {
   const run = await rig.client.start("typo", {});
   await expect(run.result()).rejects.toMatchObject({
     code: "unknown_pipeline",
-    message: /"typo".*serves "p" version 1/,
+    message: expect.stringMatching(/"typo".*serves "p" version 1/),
   });
   expect((await collect(run.events())).map(({ kind }) => kind)).toEqual(["pipeline:start", "pipeline:end"]);
 });

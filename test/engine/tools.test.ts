@@ -76,7 +76,10 @@ test("a schema retry does not run tools again", async ({ rig }) => {
 
   expect((await run.result()).output).toEqual({ n: 1 });
   expect(runs).toBe(1);
-  expect(rig.sim.ledger[2].request).toMatchObject({ user: /expected number/, toolResults: [{ output: "1" }] });
+  expect(rig.sim.ledger[2].request).toMatchObject({
+    user: expect.stringMatching(/expected number/),
+    toolResults: [{ output: "1" }],
+  });
 });
 
 test("rounds are capped", async ({ rig }) => {

@@ -7,7 +7,10 @@ import { createWorker } from "restage/worker";
 const level = process.env.WORKER_LOG ?? "ERROR";
 Runtime.install({
   logger: new DefaultLogger(level),
-  telemetryOptions: { logging: { filter: makeTelemetryFilterString({ core: level, other: "ERROR" }), forward: {} } },
+  telemetryOptions: {
+    logging: { filter: makeTelemetryFilterString({ core: level, other: "ERROR" }), forward: {} },
+    metrics: process.env.WORKER_METRICS ? { prometheus: { bindAddress: process.env.WORKER_METRICS } } : undefined,
+  },
 });
 const module = await import(pathToFileURL(process.argv[2]).href);
 const worker = await createWorker({ pipelines: Object.values(module).filter(isPipeline), ...module.workerOptions });
