@@ -1,0 +1,155 @@
+import { existsSync, symlinkSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+import { startTemporal } from "restage/testing";
+import { expect, onTestFinished } from "vitest";
+import { test } from "../support/rig.js";
+import { once, twice } from "./fixtures/orders.mjs";
+import { scratchFolder } from "./scratch-folder.js";
+
+const CLI = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
+
+async function setUp(rig) {
+  const folder = scratchFolder();
+  await rig.serve([once, twice]);
+  rig.sim.reply(({ user }) => `re ${user}`);
+  return {
+    folder,
+    writeRows: (...texts) => folder.write("rows.csv", ["text", ...texts].join("\n")),
+    batch({ pipeline = "once", rows = "rows.csv", out = "out.jsonl", flags = [] } = {}) {
+      const options = { cwd: folder.path(), env: rig.env, reject: false };
+      const command = execa(process.execPath, [CLI, "batch", pipeline, rows, "--out", out, ...flags], options);
+      onTestFinished(() => void command.kill("SIGKILL"));
+      return command;
+    },
+    outputs: () => folder.lines("out.jsonl").map((line) => line.output ?? line.error.code),
+    paidFor: () => rig.sim.ledger.map((entry) => entry.request.user).sort(),
+  };
+}
+
+/** Keeps the answers to the prompts that start with "slow" unfinished until the returned function is called. */
+function holdSlowAnswers(rig) {
+  let release = () => {};
+  const until = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  rig.sim.reply(({ user }) => ({
+    chunks: ["re ", user],
+    hold: user.startsWith("slow") ? { afterChunks: 1, until } : undefined,
+  }));
+  return release;
+}
+
+test("every row of an untidy file is accounted for, and the bad one is named by its line", async ({ rig }) => {
+  const { folder, batch, paidFor } = await setUp(rig);
+  folder.write("rows.jsonl", '\ufeff{"text":"a"}\r\n\r\n{"text":\r\n{"text":"b","count":-1}\r\n\r\n{"text":"c"}');
+  const { exitCode, stderr } = await batch({ rows: "rows.jsonl" });
+  expect(folder.lines("out.jsonl")).toMatchObject([
+    { format: 1, row: 1, line: 1, status: "completed", output: "re a", usage: { input: expect.any(Number) } },
+    { row: 2, line: 3, status: "failed", error: { code: "invalid_row" } },
+    { row: 3, line: 4, status: "failed", error: { code: "invalid_input", message: expect.stringContaining("count") } },
+    { row: 4, line: 6, status: "completed", output: "re c" },
+  ]);
+  expect(stderr).toContain("Row 2 (line 3): the line is not JSON");
+  expect(stderr).toContain("2/4 done, 2 failed");
+  expect(exitCode).toBe(1);
+  expect(paidFor()).toEqual(["a", "c"]);
+});
+
+test("an ambiguous cell is named by row and column, and an option settles it", async ({ rig }) => {
+  const { folder, batch, outputs, paidFor } = await setUp(rig);
+  folder.write("rows.csv", "\ufeffText;Count\r\na;2\r\n;\r\nb;1.200\r\n");
+  expect((await batch()).stderr).toContain('Row 2 (line 4), column "Count": "1.200" could be 1.2 or 1200');
+  expect((await batch({ flags: ["--decimal", ","] })).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re a", "re b"]);
+  expect(paidFor()).toEqual(["a", "b"]);
+});
+
+test("after Temporal has forgotten the runs, only new and changed rows are paid for", async ({ rig }) => {
+  const { writeRows, batch, outputs, paidFor } = await setUp(rig);
+  writeRows("a", "b", "a", "c");
+  await batch();
+  const forgetful = await startTemporal();
+  onTestFinished(() => forgetful.close());
+  rig.env.TEMPORAL_ADDRESS = forgetful.address;
+  await rig.spawn(new URL("./fixtures/orders.mjs", import.meta.url));
+  writeRows("new", "c", "a", "B", "a");
+  expect((await batch()).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re new", "re c", "re a", "re B", "re a"]);
+  expect(paidFor()).toEqual(["B", "a", "a", "b", "c", "new"]);
+});
+
+test.for(["SIGINT", "SIGKILL"])("after %s the same command joins the runs in flight", async (signal, { rig }) => {
+  const { writeRows, batch, outputs, paidFor } = await setUp(rig);
+  const release = holdSlowAnswers(rig);
+  writeRows("slow 1", "a", "slow 2", "z");
+  const first = batch({ flags: ["--concurrency", "2"] });
+  await expect.poll(paidFor).toEqual(["a", "slow 1", "slow 2"]);
+  first.kill(signal);
+  expect((await first).exitCode).toBe(signal === "SIGINT" ? 130 : undefined);
+  expect(outputs()).toEqual(["re a"]);
+
+  const second = batch();
+  await expect.poll(paidFor).toContain("z");
+  release();
+  expect((await second).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re slow 1", "re a", "re slow 2", "re z"]);
+  expect(paidFor()).toEqual(["a", "slow 1", "slow 2", "z"]);
+});
+
+test("a failed row runs again from the stage that failed, and its error cannot drive the terminal", async ({ rig }) => {
+  const { writeRows, batch, outputs, paidFor } = await setUp(rig);
+  rig.sim.reply(({ user }) => (user === "polish re a" ? { refusal: "\u001b[2Jno" } : `re ${user}`));
+  writeRows("a", "b");
+  const { stderr } = await batch({ pipeline: "twice" });
+  expect(stderr).toContain("[2Jno");
+  expect(stderr).not.toContain("\u001b");
+  expect(outputs()).toEqual(["refusal", "re polish re b"]);
+
+  rig.sim.reply(({ user }) => `re ${user}`);
+  expect((await batch({ pipeline: "twice" })).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re polish re a", "re polish re b"]);
+  expect(paidFor()).toEqual(["a", "b", "polish re a", "polish re a", "polish re b"]);
+});
+
+test("a second command on the same results file is turned away", async ({ rig }) => {
+  const { writeRows, batch, outputs, paidFor } = await setUp(rig);
+  const release = holdSlowAnswers(rig);
+  writeRows("slow");
+  const first = batch();
+  await expect.poll(paidFor).toEqual(["slow"]);
+  expect(await batch()).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("Another restage batch") });
+  release();
+  expect((await first).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re slow"]);
+});
+
+test("editing the rows during the batch stops it, and nothing is lost", async ({ rig }) => {
+  const { writeRows, batch, outputs, paidFor } = await setUp(rig);
+  const release = holdSlowAnswers(rig);
+  writeRows("slow", "a", "b");
+  const first = batch({ flags: ["--concurrency", "1"] });
+  await expect.poll(paidFor).toEqual(["slow"]);
+  writeRows("c", "slow", "a", "b");
+  release();
+  expect(await first).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("changed while") });
+  await batch();
+  expect(outputs()).toEqual(["re c", "re slow", "re a", "re b"]);
+  expect(paidFor()).toEqual(["a", "b", "c", "slow"]);
+});
+
+test("a mistake in the command costs nothing and overwrites nothing", async ({ rig }) => {
+  const { folder, writeRows, batch, paidFor } = await setUp(rig);
+  symlinkSync(writeRows("a"), folder.path("link"));
+  folder.write("other.csv", "body\na");
+  for (const [options, message] of [
+    [{ out: "link" }, "is the rows file"],
+    [{ out: "other.csv" }, "not a result"],
+    [{ rows: "other.csv" }, 'names "text"'],
+    [{ pipeline: "thrice" }, "thrice"],
+  ]) {
+    expect(await batch(options)).toMatchObject({ exitCode: 2, stderr: expect.stringContaining(message) });
+  }
+  expect([folder.read("rows.csv"), folder.read("other.csv"), paidFor()]).toEqual(["text\na", "body\na", []]);
+  expect(existsSync(folder.path("out.jsonl"))).toBe(false);
+});
