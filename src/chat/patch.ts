@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ChatMessage, ChatRequest, ChatToolCall, Chunk, JsonValue } from "./request.js";
 
 /** A new list in terms of the old one: runs of old items (`end` is exclusive), and new items. */
@@ -18,11 +19,11 @@ export interface ChatPatch {
 }
 
 export function diffRequest(before: ChatRequest, after: ChatRequest): ChatPatch {
-  const fields = SMALL_FIELDS.filter((field) => differ(before[field], after[field]));
+  const fields = SMALL_FIELDS.filter((field) => !isDeepStrictEqual(before[field], after[field]));
   const messages = diffList(before.messages, after.messages);
   const toolCalls = diffList(before.toolCalls, after.toolCalls);
   const retrievedChunks = diffList(before.retrievedChunks, after.retrievedChunks);
-  const entries = Object.entries(after.metadata).filter(([key, value]) => differ(before.metadata[key], value));
+  const entries = Object.entries(after.metadata).filter(([key, value]) => !isDeepStrictEqual(before.metadata[key], value));
   const removedMetadata = Object.keys(before.metadata).filter((key) => !Object.hasOwn(after.metadata, key));
   return {
     ...(fields.length > 0 && { set: Object.fromEntries(fields.map((field) => [field, after[field]])) }),
@@ -47,27 +48,22 @@ export function applyPatch(request: ChatRequest, patch: ChatPatch): ChatRequest 
   };
 }
 
-function differ(a: unknown, b: unknown): boolean {
-  return JSON.stringify(a) !== JSON.stringify(b);
-}
-
 /** Undefined when the lists are equal. */
 function diffList<T>(before: T[], after: T[]): ListPatch<T> | undefined {
+  if (isDeepStrictEqual(before, after)) return undefined;
   const oldKeys = before.map((item) => JSON.stringify(item));
   const firstIndex = new Map<string, number>();
   for (const [index, key] of oldKeys.entries()) if (!firstIndex.has(key)) firstIndex.set(key, index);
 
   const patch: ListPatch<T> = [];
-  let changed = before.length !== after.length;
-  for (const [index, item] of after.entries()) {
+  for (const item of after) {
     const key = JSON.stringify(item);
     const start = firstIndex.get(key);
     const last = patch.at(-1);
-    changed ||= key !== oldKeys[index];
     if (last && "end" in last && oldKeys[last.end] === key) last.end++;
     else patch.push(start === undefined ? { item } : { start, end: start + 1 });
   }
-  return changed ? patch : undefined;
+  return patch;
 }
 
 function applyList<T>(list: T[], patch: ListPatch<T> | undefined): T[] {
