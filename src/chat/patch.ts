@@ -23,7 +23,9 @@ export function diffRequest(before: ChatRequest, after: ChatRequest): ChatPatch 
   const messages = diffList(before.messages, after.messages);
   const toolCalls = diffList(before.toolCalls, after.toolCalls);
   const retrievedChunks = diffList(before.retrievedChunks, after.retrievedChunks);
-  const entries = Object.entries(after.metadata).filter(([key, value]) => !isDeepStrictEqual(before.metadata[key], value));
+  const entries = Object.entries(after.metadata).filter(
+    ([key, value]) => !isDeepStrictEqual(before.metadata[key], value),
+  );
   const removedMetadata = Object.keys(before.metadata).filter((key) => !Object.hasOwn(after.metadata, key));
   return {
     ...(fields.length > 0 && { set: Object.fromEntries(fields.map((field) => [field, after[field]])) }),

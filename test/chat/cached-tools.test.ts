@@ -123,6 +123,12 @@ test("a call that fails, hangs, is invalid or lacks approval is shown as failed,
   expect(await ask(stage)).toBe("result 1");
 });
 
+test("a result that JSON would change is a failure, with its path", async () => {
+  const { tool, run } = counted();
+  run.mockResolvedValueOnce({ stock: new Map([["a", 1]]) });
+  expect(await ask(cachedTools({ tools: [tool], ttlMs: 0 }))).toMatch(/^result\.stock is a Map/);
+});
+
 test("each call has its own idempotency key, and one that has a result is not run", async () => {
   const { tool, run } = counted();
   const toolCalls = [{ name: "lookup" }, { name: "lookup", result: "given" }, { name: "lookup" }];

@@ -131,3 +131,11 @@ test("the example chatbot's turn survives a killed worker: one search, one respo
   expect(embeddings()).toBe(before);
   expect((await rig.client.get(id, chatbot).result()).output.metadata["retrieve.sources"]).toEqual(["refunds.md"]);
 });
+
+test("the example chatbot looks up an order only for the customer who owns it", async ({ rig }) => {
+  await rig.serve([chatbot]);
+  for (const customer of ["c1", "c2"]) {
+    await collect(rig.client.stream(chatbot, { query: "Where is #1001?", metadata: { customer } }));
+  }
+  expect(rig.sim.ledger.map(({ request }) => JSON.stringify(request.body).includes("shipped"))).toEqual([true, false]);
+});

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { describeIssues } from "../../models/answer.js";
 import type { FunctionTool, ToolContext } from "../../models/model.js";
+import { findNonJson } from "../../protocol/json.js";
 import { type ChatStage, type ChatStageContext, chatStage, reasonOf } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
 import type { ChatRequest, ChatToolCall, JsonValue } from "../request.js";
@@ -101,6 +102,8 @@ async function runTool(tools: readonly FunctionTool[], call: ChatToolCall, conte
   const args = await tool.input.safeParseAsync(call.args ?? {});
   if (args.error) throw new Error(`invalid arguments: ${describeIssues(args.error, call.args)}`);
   const result = await tool.run(args.data, context);
+  const problem = findNonJson(result, "result");
+  if (problem) throw new Error(`${problem}, and a tool must return text or JSON`);
   return typeof result === "string" ? result : JSON.stringify(result ?? null);
 }
 
