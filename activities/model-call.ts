@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { WorkflowNotFoundError } from "@temporalio/client";
+import { type WorkflowHandle, WorkflowNotFoundError } from "@temporalio/client";
+import { throughOutage } from "../src/history/pages.js";
 import { resetSuccessor } from "../src/history/snapshot.js";
 import type { LlmRequest, LlmResponse, Model } from "../src/models/model.js";
 import type { Fact } from "../src/protocol/facts.js";
@@ -83,12 +84,13 @@ export async function callModel(
 
 /** Terminating a run, or its timing out, runs no workflow code, so nobody else will cancel its response. */
 async function runWasEnded({ context }: Execution): Promise<boolean> {
+  const ask = async (run: WorkflowHandle): Promise<boolean> => {
+    const { status } = await run.describe();
+    if (status.name !== "TERMINATED" && status.name !== "TIMED_OUT") return false;
+    return (await resetSuccessor(context.client, runOf(context))) === undefined;
+  };
   try {
-    return await callRun(context, async (run) => {
-      const { status } = await run.describe();
-      if (status.name !== "TERMINATED" && status.name !== "TIMED_OUT") return false;
-      return (await resetSuccessor(context.client, runOf(context))) === undefined;
-    });
+    return await throughOutage(() => callRun(context, ask));
   } catch (cause) {
     if (cause instanceof WorkflowNotFoundError) return true;
     throw new RunUnreachable(`The run could not be described: ${cause}`, { cause });

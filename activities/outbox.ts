@@ -21,7 +21,9 @@ export function callRun<T>(context: Context, call: (run: WorkflowHandle) => Prom
 
 /** An execution's facts on their way to the workflow. They arrive in order: by signal, or with the result. */
 export class Outbox {
-  private pending: Fact[] = [];
+  /** Not signalled until the next flush. A step's last facts stay here: they count only if its result does. */
+  private held: Fact[] = [];
+  private queued: Fact[] = [];
   private sequence = 0;
   private sent: Promise<void> = Promise.resolve();
 
@@ -33,12 +35,13 @@ export class Outbox {
 
   add(...facts: Fact[]): void {
     for (const fact of facts) this.onFact(fact);
-    this.pending.push(...facts);
+    this.held.push(...facts);
   }
 
-  /** Signals all that is pending. The first signal is sent even if empty: it fences off older executions. */
+  /** Signals all that is held. The first signal is sent even if empty: it fences off older executions. */
   flush(...facts: Fact[]): Promise<void> {
     this.add(...facts);
+    this.queued.push(...this.held.splice(0));
     this.sent = this.sent.then(() => this.signal());
     return this.sent;
   }
@@ -46,14 +49,14 @@ export class Outbox {
   /** Waits for the signals under way, and hands over what has not been sent. */
   async drain(): Promise<Fact[]> {
     await this.sent;
-    return this.pending.splice(0);
+    return this.held.splice(0);
   }
 
   private async signal(): Promise<void> {
-    if (this.pending.length === 0 && this.sequence > 0) return;
+    if (this.queued.length === 0 && this.sequence > 0) return;
     const { context, step } = this;
     const from = { runId: runOf(context).runId, attempt: context.info.attempt, sequence: ++this.sequence };
-    const report: Report = { step, from, facts: this.pending.splice(0) };
+    const report: Report = { step, from, facts: this.queued.splice(0) };
     try {
       await throughOutage(() => callRun(context, (run) => run.signal(SIGNAL.report, report)));
     } catch (cause) {

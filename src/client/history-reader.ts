@@ -1,6 +1,6 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
 import { type Reading, readRun } from "../history/entries.js";
-import type { RunRef } from "../history/pages.js";
+import { type RunRef, throughOutage } from "../history/pages.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { applyEntry } from "../protocol/apply-entry.js";
 import type { PipelineEvent } from "../protocol/events.js";
@@ -61,7 +61,7 @@ export class HistoryReader {
     };
     signal.addEventListener("abort", stopChildren);
     try {
-      for await (const readings of readRun(client, this.ref, { follow, signal })) {
+      for await (const readings of readRun(client, this.ref, { follow, signal, patient: follow })) {
         for (const reading of readings) await this.take(reading);
         if (this.closed) return;
         if (!this.caughtUp) continue;
@@ -114,7 +114,9 @@ export class HistoryReader {
   }
 
   private async isRunning({ ref }: Child): Promise<boolean> {
-    const { status } = await this.feed.client.workflow.getHandle(ref.workflowId, ref.runId).describe();
+    const { status } = await throughOutage(() =>
+      this.feed.client.workflow.getHandle(ref.workflowId, ref.runId).describe(),
+    );
     return status.name === "RUNNING";
   }
 

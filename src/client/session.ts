@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "@temporalio/client";
 import { tsToMs } from "@temporalio/common/time";
 import type { RunLink } from "./run-link.js";
 
-const FIRST_CHECK_MS = 2_000;
+const FIRST_CHECK_MS = 1_000;
 const CHECK_EVERY_MS = 10_000;
 /** A worker's poll lasts a minute, and the server lists a poller for some minutes after its last. */
 const POLLER_LIFE_MS = 70_000;
@@ -46,11 +47,15 @@ export class Session {
   /** What to tell someone whose work sits in a queue that no worker polls. */
   async missingWorker(taskQueue: string): Promise<string | undefined> {
     const { namespace } = this.temporal.options;
-    const { pollers } = await this.temporal.workflowService.describeTaskQueue({
-      namespace,
-      taskQueue: { name: taskQueue },
-    });
-    if (pollers.some(({ lastAccessTime }) => Date.now() - tsToMs(lastAccessTime) < POLLER_LIFE_MS)) return undefined;
+    const polled = async (): Promise<boolean> => {
+      const { pollers } = await this.temporal.workflowService.describeTaskQueue({
+        namespace,
+        taskQueue: { name: taskQueue },
+      });
+      return pollers.some(({ lastAccessTime }) => Date.now() - tsToMs(lastAccessTime) < POLLER_LIFE_MS);
+    };
+    // Asked twice, as a worker that has only just started may not have polled yet.
+    if ((await polled()) || (await sleep(1_000).then(polled))) return undefined;
     return `No worker is polling task queue "${taskQueue}" in namespace "${namespace}". Start one with \`restage worker FILE\` or \`restage dev FILE\`, or set RESTAGE_TASK_QUEUE.`;
   }
 

@@ -8,12 +8,22 @@ import { FolderDriver } from "./folder-storage.js";
 
 type ConnectConfig = ReturnType<typeof loadClientConnectConfig>;
 
+function loadConfig(profile: string | undefined): ConnectConfig {
+  try {
+    return loadClientConnectConfig({ profile });
+  } catch (error) {
+    // The library trips over a file that has no profile at all, which the Temporal CLI accepts.
+    if (!(error instanceof TypeError) || (profile ?? process.env.TEMPORAL_PROFILE)) throw error;
+    return loadClientConnectConfig({ disableFile: true });
+  }
+}
+
 /** Temporal's standard variables and profile file: address, namespace, API key and TLS. */
 export function temporalSettings(given: { address?: string; profile?: string } = {}): {
   connection: ConnectConfig["connectionOptions"] & { address: string };
   namespace: string;
 } {
-  const { connectionOptions, namespace = "default" } = loadClientConnectConfig({ profile: given.profile });
+  const { connectionOptions, namespace = "default" } = loadConfig(given.profile);
   const address = given.address ?? connectionOptions.address ?? "127.0.0.1:7233";
   return { connection: { ...connectionOptions, address }, namespace };
 }

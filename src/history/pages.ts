@@ -15,6 +15,8 @@ export interface ReadOptions {
   /** Waits for new events until the run closes. Otherwise reading ends with what is there. */
   follow?: boolean;
   signal?: AbortSignal;
+  /** Waits out a server that is down from the first page on, and not only once reading has begun. */
+  patient?: boolean;
 }
 
 const NOT_FOUND = 5;
@@ -72,7 +74,7 @@ export function runNotFound(client: Client, { workflowId, runId }: RunRef): Work
 export async function* historyPages(
   client: Client,
   { workflowId, runId }: RunRef,
-  { follow = false, signal, pageSize }: ReadOptions & { pageSize?: number } = {},
+  { follow = false, signal, patient, pageSize }: ReadOptions & { pageSize?: number } = {},
 ): AsyncGenerator<HistoryEvent[]> {
   let nextPageToken: Uint8Array | undefined;
   do {
@@ -85,7 +87,7 @@ export async function* historyPages(
         nextPageToken,
       });
     const read = () => abortable(client, signal, request);
-    const page = await (nextPageToken ? throughOutage(read, signal) : read()).catch((error: unknown) => {
+    const page = await (nextPageToken || patient ? throughOutage(read, signal) : read()).catch((error: unknown) => {
       throw grpcCode(error) === NOT_FOUND ? runNotFound(client, { workflowId, runId }) : error;
     });
     nextPageToken = page.nextPageToken;

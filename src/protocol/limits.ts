@@ -19,9 +19,12 @@ export const SMALL_MAP = 100;
 /** What Temporal allows between a step's own deadline and its own, so that the step can report the timeout. */
 export const TIMEOUT_SLACK_MS = 5_000;
 
-/** How long a workflow task that died with its worker holds up a run. External storage works inside that task. */
+/**
+ * How long a workflow task that died with its worker holds up a run. It matches a model stage's heartbeat timeout:
+ * less would gain nothing, and would expire on a busy worker. External storage works inside that task.
+ */
 export function workflowTaskTimeoutMs(payloadLimit: number): number {
-  return payloadLimit > MAX_PAYLOAD_BYTES ? 10_000 : 2_000;
+  return payloadLimit > MAX_PAYLOAD_BYTES ? 10_000 : 4_000;
 }
 
 export function tooLargeMessage(what: string, bytes: number, limit: number): string {
