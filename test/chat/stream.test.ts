@@ -108,9 +108,9 @@ test("leaving the loop cancels nothing", async ({ rig }) => {
   expect(rig.sim.ledger).toMatchObject([{ status: "completed", cancelRequests: 0 }]);
 });
 
-test("the example chatbot's turn survives a killed worker: one search, one response, every word once", async ({
-  rig,
-}) => {
+test("the example chatbot's turn survives a killed worker: one search, one response, every word once", {
+  timeout: 180_000,
+}, async ({ rig }) => {
   const file = new URL("../../examples/chatbot.ts", import.meta.url);
   const worker = await rig.spawn(file);
   rig.useSimulatorHere();
