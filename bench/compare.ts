@@ -1,0 +1,31 @@
+import { ALL_CONTENDERS, type Contender, prepare } from "./harness/contenders.js";
+import { saveChart } from "./report/chart.js";
+import { type RowResult, saveRow } from "./report/results.js";
+import { resultLines, resultsHead } from "./report/table.js";
+import { ROWS } from "./rows/index.js";
+
+/** Prints each row as it is measured. Only full rows at full size are saved. Says whether every contender finished. */
+export async function compare(names: string[], contenders: Contender[], quick: boolean): Promise<boolean> {
+  const rows = Object.entries(ROWS).filter(([name]) => names.includes(name));
+  for (const contender of contenders) await prepare(contender);
+  let finished = true;
+  console.log(resultsHead(contenders));
+  for (const [name, row] of rows) {
+    const result: RowResult = { title: row.title, figures: {}, failures: {} };
+    const measure = async (contender: Contender): Promise<void> => {
+      try {
+        result.figures[contender] = await row.measure(contender, quick);
+      } catch (error) {
+        console.error(`${name}, ${contender}:`, error);
+        result.failures[contender] = String(error).split("\n")[0];
+        finished = false;
+      }
+    };
+    const entrants = row.contenders.filter((contender) => contenders.includes(contender));
+    if (row.together) await Promise.all(entrants.map(measure));
+    else for (const contender of entrants) await measure(contender);
+    console.log(resultLines(result, contenders));
+    if (!quick && contenders.length === ALL_CONTENDERS.length) saveChart(saveRow(name, result));
+  }
+  return finished;
+}

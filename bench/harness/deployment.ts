@@ -1,0 +1,109 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Child, startChild } from "./child.js";
+import { CONTENDERS, type Contender } from "./contenders.js";
+import { type Engine, startRestateEngine, startTemporalEngine } from "./engines.js";
+import { bundlePath } from "./programs.js";
+
+/** What the simulator is to answer. */
+export interface Ask {
+  /** Finds the responses in the ledger. */
+  tag: string;
+  chunks: number;
+  chunkMs?: number;
+  /** Generation waits after this many chunks, until `release`. */
+  holdAfter?: number;
+  toolRounds?: number;
+}
+
+export interface RunOptions {
+  watchers?: number;
+  /** Restage: writes text to history as it comes, in batches this many milliseconds apart. */
+  live?: boolean | number;
+  /** Restage: watches without the pipeline's code, so that all text comes through history. */
+  historyOnly?: boolean;
+  /** `@temporalio/ai-sdk`: the interval of its text batches. */
+  batchMs?: number;
+}
+
+export interface Arrival {
+  position: number;
+  at: number;
+}
+
+/** `answer` is one streamed call, `wait` is one that may be silent, and the others are five stages in a chain. */
+export type Workflow = "answer" | "wait" | "fiveModels" | "fiveSteps";
+
+type ClientMethods = {
+  run(workflow: Workflow, ask: Ask, options?: RunOptions): { id: string; ms: number; watchers: Arrival[][] };
+  runMany(workflow: Workflow, ask: Ask, load: { runs: number; atOnce: number }): { latencies: number[]; ms: number };
+};
+type SimulatorMethods = {
+  url(): string;
+  release(): void;
+  bill(tag: string): { tokens: number; chunkTimes: number[] }[];
+  untilChunk(tag: string, count: number): void;
+  callsSince(tag: string, at: number): number;
+};
+type WorkerMethods = { serve(): void; memory(): { rssMb: number; heapMb: number; peakMb: number } };
+
+export interface Deployment {
+  engine: Engine;
+  env: Record<string, string>;
+  simulator: Child<SimulatorMethods>;
+  client: Child<ClientMethods>;
+  worker: Child<WorkerMethods>;
+  /** Another worker process, which takes no work until `serve` is called. */
+  loadWorker(): Promise<Child<WorkerMethods>>;
+}
+
+interface DeployOptions {
+  workerModule?: string;
+  limitMs?: number;
+}
+
+/** Gives `use` a contender with a server, a simulator, a client and one warm worker, each a new process. */
+export async function withDeployment<Result>(
+  contender: Contender,
+  use: (deployment: Deployment) => Promise<Result>,
+  options: DeployOptions = {},
+): Promise<Result> {
+  const { folder, title } = CONTENDERS[contender];
+  const { workerModule = join(folder, "worker.mjs"), limitMs = 300_000 } = options;
+  const children: AsyncDisposable[] = [];
+  const own = <Process extends AsyncDisposable>(child: Process): Process => {
+    children.unshift(child);
+    return child;
+  };
+  const engine = await (contender === "restate" ? startRestateEngine() : startTemporalEngine());
+
+  async function deployAndUse(): Promise<Result> {
+    const simulator = own(await startChild<SimulatorMethods>("simulator-process.mjs"));
+    const env = {
+      ...engine.env,
+      OPENAI_BASE_URL: await simulator.call("url"),
+      OPENAI_API_KEY: "simulated",
+      BENCH_BUNDLE: bundlePath(contender),
+    };
+    const loadWorker = () => startChild<WorkerMethods>("worker-process.mjs", [workerModule], env).then(own);
+    const [worker, client] = await Promise.all([
+      loadWorker(),
+      startChild<ClientMethods>("client-process.mjs", [join(folder, "client.mjs")], env).then(own),
+    ]);
+    await worker.call("serve");
+    await engine.register?.();
+    await client.call("run", "answer", { tag: "warm-up", chunks: 20, chunkMs: 10 }, { watchers: 1 });
+    return use({ engine, env, simulator, client, worker, loadWorker });
+  }
+
+  const giveUp = async (): Promise<never> => {
+    await sleep(limitMs, undefined, { ref: false });
+    throw new Error(`${title} did not finish in ${limitMs / 1_000} s.`);
+  };
+  try {
+    return await Promise.race([deployAndUse(), giveUp()]);
+  } finally {
+    for (const child of children) await child[Symbol.asyncDispose]();
+    await engine.close();
+  }
+}

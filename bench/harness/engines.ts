@@ -1,0 +1,80 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Client, Connection } from "@temporalio/client";
+import { execa } from "execa";
+import getPort from "get-port";
+import { startTemporal } from "restage/testing";
+import { inRepository } from "./programs.js";
+import { until } from "./waiting.js";
+
+/** The server that keeps a contender's runs. */
+export interface Engine {
+  env: Record<string, string>;
+  /** Tells the server of the first worker. */
+  register?(): Promise<void>;
+  historyLength?(runId: string): Promise<number>;
+  close(): Promise<void>;
+}
+
+const HOST = "127.0.0.1";
+
+/** The same server, with the same settings, for every contender that runs on Temporal. */
+export async function startTemporalEngine(): Promise<Engine> {
+  const server = await startTemporal();
+  const connection = await Connection.connect({ address: server.address });
+  const { workflow } = new Client({ connection });
+  return {
+    env: { TEMPORAL_ADDRESS: server.address },
+    historyLength: async (runId) => (await workflow.getHandle(runId).describe()).historyLength,
+    close: () => connection.close().then(server.close),
+  };
+}
+
+export async function startRestateEngine(): Promise<Engine> {
+  const freeAddress = async (): Promise<string> => `${HOST}:${await getPort({ host: HOST })}`;
+  const [node, admin, ingress, service] = [
+    await freeAddress(),
+    await freeAddress(),
+    await freeAddress(),
+    await freeAddress(),
+  ];
+  const dir = await mkdtemp(join(tmpdir(), "restage-bench-"));
+  const build = `@restatedev/restate-server-${process.platform}-${process.arch}`;
+  const server = execa(inRepository(`bench/peers/node_modules/${build}/bin/restate-server`), ["--base-dir", dir], {
+    env: {
+      RESTATE_DISABLE_TELEMETRY: "true",
+      RESTATE_LISTEN_MODE: "tcp",
+      RESTATE_BIND_IP: HOST,
+      RESTATE_BIND_ADDRESS: node,
+      RESTATE_ADVERTISED_ADDRESS: `http://${node}`,
+      RESTATE_ADMIN__BIND_ADDRESS: admin,
+      RESTATE_INGRESS__BIND_ADDRESS: ingress,
+      // Its default of 24 is meant for more cores.
+      RESTATE_DEFAULT_NUM_PARTITIONS: "4",
+      RESTATE_DEFAULT_RETRY_POLICY__INITIAL_INTERVAL: "50ms",
+      RESTATE_DEFAULT_RETRY_POLICY__MAX_INTERVAL: "1s",
+      RESTATE_LOG_FILTER: "error",
+    },
+    stdio: ["ignore", "ignore", "inherit"],
+    reject: false,
+  });
+  const accepts = (): Promise<boolean> =>
+    fetch(`http://${admin}/deployments`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ uri: `http://${service}` }),
+    }).then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  return {
+    env: { BENCH_INGRESS: `http://${ingress}`, BENCH_SERVICE: `http://${service}` },
+    register: () => until("Restate to accept its service", accepts),
+    async close() {
+      server.kill("SIGKILL");
+      await server;
+      await rm(dir, { recursive: true, force: true });
+    },
+  };
+}
