@@ -29,7 +29,8 @@ export class Progress {
       {
         format: (options, { progress }) => {
           const ran = toRun - this.left;
-          const time = ran > 0 && duration(Math.ceil((((Date.now() - began) / ran) * this.left) / 1000) * 1000);
+          const time =
+            ran > 0 && this.left > 0 && duration(Math.ceil((((Date.now() - began) / ran) * this.left) / 1000) * 1000);
           const bar = process.stderr.isTTY ? `${bars.Format.BarFormat(progress, options)} ` : "";
           return `${bar}${this.summary()}${time ? `, ${time} left` : ""}`;
         },
