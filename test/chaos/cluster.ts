@@ -1,0 +1,97 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type LedgerEntry, type Simulator, startTemporal } from "restage/testing";
+import { spawnWorker, type WorkerProcess } from "../support/spawn-worker.js";
+import type { Dice } from "./dice.js";
+
+const PIPELINES = new URL("./pipelines.mjs", import.meta.url);
+const WORKERS = 3;
+/** Orchestrators commonly kill a worker this long after SIGTERM. */
+const GRACE_MS = 30_000;
+
+export const TASK_QUEUE = "chaos";
+export const BLOWS = ["kill", "stop", "pause", "outage", "cut"] as const;
+
+/** Something that was done to the system. Times are epoch milliseconds. */
+export interface Blow {
+  kind: (typeof BLOWS)[number];
+  worker?: string;
+  from: number;
+  to: number;
+  /** The worker had to be killed, as SIGTERM did not end it. */
+  hung?: boolean;
+}
+
+/** Each worker process uses its name as its API key, so the ledger shows who made each call. */
+export const callerOf = ({ request }: LedgerEntry) => request.headers.authorization?.replace("Bearer ", "") ?? "";
+
+export const isGenerating = ({ status }: LedgerEntry) => status === "queued" || status === "in_progress";
+
+/** A Temporal server on a database in `dir`, three worker processes, and the ways to hurt them. */
+export async function startCluster(dir: string, sim: Simulator, dice: Dice, env: Record<string, string>) {
+  const dbFile = join(dir, "temporal.db");
+  let server = await startTemporal({ dbFile });
+  const { address } = server;
+  const workers = new Map<string, WorkerProcess>();
+  const blows: Blow[] = [];
+  let hired = 0;
+
+  async function hire() {
+    const name = `worker-${++hired}`;
+    const own = { TEMPORAL_ADDRESS: address, RESTAGE_TASK_QUEUE: TASK_QUEUE, OPENAI_API_KEY: name };
+    workers.set(name, await spawnWorker(PIPELINES, { ...env, ...own }));
+  }
+
+  async function dismiss(name: string) {
+    await workers.get(name)?.kill();
+    writeFileSync(join(dir, `${name}.log`), workers.get(name)?.log() ?? "");
+    workers.delete(name);
+  }
+
+  /** A worker that is in the middle of an answer, if one turns up. A blow to an idle one shows nothing. */
+  async function victim(label: string) {
+    for (let tries = 0; tries < 500; tries++) {
+      const busy = sim.ledger.filter((entry) => isGenerating(entry) && entry.chunks.length > 1).map(callerOf);
+      const alive = busy.filter((name) => workers.has(name));
+      if (alive.length > 0) return dice.pick(label, alive);
+      await sleep(20);
+    }
+    return dice.pick(label, [...workers.keys()]);
+  }
+
+  async function strike(kind: Blow["kind"], label: string) {
+    const name = await victim(`victim ${label}`);
+    const worker = workers.get(name) as WorkerProcess;
+    const blow: Blow = { kind, from: Date.now(), to: Date.now() };
+    blows.push(blow);
+    if (kind !== "cut" && kind !== "outage") blow.worker = name;
+
+    if (kind === "cut") sim.dropConnections();
+    else if (kind === "outage") {
+      process.kill(server.pid as number, "SIGKILL");
+      await server.exited;
+      await sleep(dice.between(`outage ${label}`, 0, 3_000));
+      server = await startTemporal({ dbFile, port: Number(address.split(":")[1]) });
+    } else if (kind === "pause") {
+      // From less than a heartbeat timeout to more than a successor waits for a late id.
+      worker.pause();
+      await sleep(dice.between(`pause ${label}`, 2_000, 9_000));
+      worker.wake();
+    } else {
+      if (kind === "stop")
+        blow.hung = (await Promise.race([worker.terminate(), sleep(GRACE_MS, true, { ref: false })])) ?? false;
+      await dismiss(name);
+    }
+    blow.to = Date.now();
+    if (!workers.has(name)) await hire();
+  }
+
+  async function close() {
+    await Promise.all([...workers.keys()].map(dismiss));
+    await server.close();
+  }
+
+  await Promise.all(Array.from({ length: WORKERS }, hire));
+  return { address, blows, strike, close };
+}
