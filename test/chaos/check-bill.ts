@@ -5,7 +5,7 @@ import type { Report } from "../../src/protocol/facts.js";
 import { SIGNAL } from "../../src/protocol/wire.js";
 import type { Violation } from "./check-run.js";
 import { type Blow, callerOf, isGenerating } from "./cluster.js";
-import { isCorrection, jobIdOf } from "./workload.js";
+import { jobIdOf } from "./workload.js";
 
 /** How far from a blow a call may be and still be put down to it: a signal's time on a busy machine. */
 const NEAR_MS = 3_000;
@@ -33,12 +33,11 @@ async function savedInTime(client: RestageClient, workflowId: string): Promise<S
   return saved;
 }
 
-/** Responses to one question. A response that the provider itself failed has to be asked for again. */
+/** Responses to one question, known by its text: one that was asked again by mistake may lack its `metadata`. */
 function byQuestion(ledger: LedgerEntry[]): LedgerEntry[][] {
   const groups = new Map<string, LedgerEntry[]>();
-  for (const entry of ledger.filter(({ status }) => status !== "failed")) {
-    const { metadata, round } = entry.request;
-    const key = [metadata.restage_run, metadata.restage_stage, round, isCorrection(entry.request)].join();
+  for (const entry of ledger) {
+    const key = `${entry.request.round} ${entry.request.user}`;
     groups.set(key, [...(groups.get(key) ?? []), entry]);
   }
   return [...groups.values()];
@@ -61,9 +60,11 @@ export async function checkBill(
     bill.violations.push({ promise: "sigterm", subject: worker, detail: "it did not exit" });
   }
 
-  for (const group of byQuestion(ledger)) {
-    if (group.length === 1 && !isGenerating(group[0])) continue;
-    const { request } = group[0];
+  for (const responses of byQuestion(ledger)) {
+    // A response that the provider itself failed has to be asked for again.
+    const group = responses.filter(({ status }) => status !== "failed");
+    if (group.length <= 1 && !group.some(isGenerating)) continue;
+    const { request } = responses[0];
     const report = (promise: Violation["promise"], detail: string) =>
       bill.violations.push({
         promise,

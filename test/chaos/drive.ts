@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Pipeline, type PipelineEvent, StageError } from "restage";
 import type { RestageClient, Run } from "restage/client";
 import { until } from "../support/watch.js";
-import * as pipelines from "./pipelines.mjs";
+import { chat, graph, map, schema, tools } from "./pipelines.mjs";
 import type { Job } from "./workload.js";
 
 /** A run that takes longer than this is stuck. */
@@ -19,7 +19,7 @@ export interface Outcome {
   watcherError?: string;
 }
 
-export const pipelineOf = ({ kind }: Job): Pipeline => pipelines[kind];
+export const pipelineOf = ({ kind }: Job): Pipeline => ({ chat, graph, map, schema, tools })[kind];
 
 /** Starting and cancelling are safe to repeat, which is what a caller does while the server is down. */
 async function insist<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {

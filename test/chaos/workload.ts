@@ -34,9 +34,6 @@ export function planJobs(dice: Dice, count: number): Job[] {
 
 export const jobIdOf = (request: SimulatedRequest) => request.user.split(" ")[0];
 
-/** Whether a request carries the complaint about a rejected answer. */
-export const isCorrection = (request: SimulatedRequest) => request.user.includes("failed validation");
-
 /** Each word is marked with the response that wrote it, so that text spliced from two cannot pass for one. */
 export const unmarked = (text: string) => text.replaceAll(/#\d+/g, "");
 
@@ -59,7 +56,7 @@ export function expectedOutput({ id, kind }: Job): unknown {
 
 function replyTo(request: SimulatedRequest, mark: string): { reply: Reply; last: boolean } {
   if (request.schema) {
-    const last = isCorrection(request);
+    const last = request.user.includes("failed validation");
     return {
       reply: { json: { team: last ? "billing" : "sales", reason: words(jobIdOf(request), mark).join("") } },
       last,
@@ -69,7 +66,7 @@ function replyTo(request: SimulatedRequest, mark: string): { reply: Reply; last:
     return { reply: { toolCalls: ["x", "y"].map((key) => ({ name: "lookUp", arguments: { key } })) }, last: false };
   }
   const prompt = [request.user, ...request.toolResults.map(({ output }) => output)].join(" ");
-  return { reply: { chunks: words(prompt, mark) }, last: request.metadata.restage_stage !== "outline" };
+  return { reply: { chunks: words(prompt, mark) }, last: !request.user.endsWith(" outline") };
 }
 
 /**
