@@ -37,7 +37,7 @@ export class ProviderLane {
       };
       // If this lane fails, history carries on.
       stage.models[request.model]?.background
-        ?.watch?.(responseId, { signal: controller.signal, onTextDelta })
+        ?.watch?.(responseId, { signal: controller.signal, onTextDelta, hostedTools: stage.hostedTools })
         .catch(() => undefined);
     }
     this.stop((responseId) => !open.has(responseId));

@@ -90,12 +90,19 @@ export interface LlmResponse<T = string> {
   rawResponseId?: string;
 }
 
+interface WatchOptions {
+  signal: AbortSignal;
+  onTextDelta: (delta: string) => void;
+  /** Those of the request, whose credentials must not be passed on if the model repeats them. */
+  hostedTools?: readonly HostedTool[];
+}
+
 /** What a model whose responses outlive their connection can do with an id. */
 export interface BackgroundResponses {
   /** Stops a response. It succeeds too when the response has already ended or is gone. */
   cancel(responseId: string): Promise<void>;
   /** Reads the chunks that `onTextDelta` gets, from the start. It may end early, and it changes nothing. */
-  watch?(responseId: string, options: { signal: AbortSignal; onTextDelta: (delta: string) => void }): Promise<void>;
+  watch?(responseId: string, options: WatchOptions): Promise<void>;
 }
 
 /** A provider. `respond` is all that a model of your own needs; throw `ModelError` to say whether a retry can help. */

@@ -3,7 +3,7 @@ import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import type { BackgroundResponses, ModelName, TypedModel } from "../model.js";
 import { ModelError } from "../model-error.js";
 import type { Round, RoundRequest } from "../round.js";
-import { AnswerScrubber, scrubError } from "../secrets.js";
+import { AnswerScrubber, hostedToolSecrets, scrubError } from "../secrets.js";
 import { createInBackground } from "./background.js";
 import { type Connection, type ConnectionOptions, connection } from "./connection.js";
 import { follow, unreadable, watch } from "./follow.js";
@@ -82,10 +82,10 @@ function backgroundResponses(server: Connection, name: string, streams: boolean)
   if (!streams) return responses;
   return {
     ...responses,
-    async watch(id, { signal, onTextDelta }) {
+    async watch(id, { signal, onTextDelta, hostedTools = [] }) {
       const reachable = await api().catch(() => undefined);
       if (!reachable) return;
-      const deltas = new AnswerScrubber(server.secrets()).stream(onTextDelta);
+      const deltas = new AnswerScrubber([...server.secrets(), ...hostedToolSecrets(hostedTools)]).stream(onTextDelta);
       if (await watch(reachable, id, signal, deltas.push)) deltas.end();
     },
   };
