@@ -2,7 +2,8 @@ import { createRequire } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerModules } from "tsx/esm/api";
-import { isPipeline, type Pipeline } from "../pipeline/pipeline.js";
+// The whole entry point, which the file is about to import: modules load faster before tsx is registered.
+import { isPipeline, type Pipeline } from "../index.js";
 import { existingFile } from "./existing-file.js";
 
 /** The pipelines that `file` exports. `onImport` hears of every file that was loaded for it, even if loading fails. */
