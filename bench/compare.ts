@@ -1,4 +1,4 @@
-import { ALL_CONTENDERS, type Contender, prepare } from "./harness/contenders.js";
+import { ALL_CONTENDERS, type Contender } from "./harness/contenders.js";
 import { saveChart } from "./report/chart.js";
 import { type RowResult, saveRow } from "./report/results.js";
 import { resultLines, resultsHead } from "./report/table.js";
@@ -7,7 +7,6 @@ import { ROWS } from "./rows/index.js";
 /** Prints each row as it is measured. Only full rows at full size are saved. Says whether every contender finished. */
 export async function compare(names: string[], contenders: Contender[], quick: boolean): Promise<boolean> {
   const rows = Object.entries(ROWS).filter(([name]) => names.includes(name));
-  for (const contender of contenders) await prepare(contender);
   let finished = true;
   console.log(resultsHead(contenders));
   for (const [name, row] of rows) {

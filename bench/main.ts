@@ -2,8 +2,15 @@ import { Argument, Command, Option } from "commander";
 import { compare } from "./compare.js";
 import { FEATURES, type Feature, scale } from "./growth/scale.js";
 import { soak } from "./growth/soak.js";
-import { ALL_CONTENDERS, type Contender } from "./harness/contenders.js";
+import { ALL_CONTENDERS, type Contender, prepare } from "./harness/contenders.js";
+import { hasOnlyLoopback, rerunOnLoopback } from "./harness/loopback-only.js";
 import { ROWS } from "./rows/index.js";
+
+interface Options {
+  only?: Contender[];
+  quick: boolean;
+  online: boolean;
+}
 
 // Whatever the shell points at, no benchmark may reach it.
 for (const name of Object.keys(process.env)) {
@@ -16,9 +23,12 @@ const program = new Command("npm run bench --")
   .addArgument(new Argument("[rows...]").choices(Object.keys(ROWS)).default(Object.keys(ROWS), "all"))
   .addOption(new Option("--only <contenders...>", "measure only these, and save nothing").choices(ALL_CONTENDERS))
   .option("--quick", "use small sizes to try the harness, and save nothing", false)
-  .action(async (rows: string[], { only = ALL_CONTENDERS, quick }: { only?: Contender[]; quick: boolean }) => {
+  .option("--online", "do not cut Restate's server off from the network", false)
+  .action(async (rows: string[], { only = ALL_CONTENDERS, quick, online }: Options) => {
     const contenders = ALL_CONTENDERS.filter((contender) => only.includes(contender));
-    if (!(await compare(rows, contenders, quick))) process.exitCode = 1;
+    for (const contender of contenders) await prepare(contender);
+    if (contenders.includes("restate") && !online && !hasOnlyLoopback()) process.exitCode = await rerunOnLoopback();
+    else if (!(await compare(rows, contenders, quick))) process.exitCode = 1;
   });
 
 program

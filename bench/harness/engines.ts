@@ -54,7 +54,8 @@ export async function startRestateEngine(): Promise<Engine> {
       RESTATE_DEFAULT_NUM_PARTITIONS: "4",
       RESTATE_DEFAULT_RETRY_POLICY__INITIAL_INTERVAL: "50ms",
       RESTATE_DEFAULT_RETRY_POLICY__MAX_INTERVAL: "1s",
-      RESTATE_LOG_FILTER: "error",
+      // octocrab makes the release check, which is meant to fail: see loopback-only.ts.
+      RESTATE_LOG_FILTER: "error,octocrab=off",
     },
     stdio: ["ignore", "ignore", "inherit"],
     reject: false,
