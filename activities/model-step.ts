@@ -39,8 +39,8 @@ export async function runModelRound(
 
   const reject = (output: unknown, validationError: string, usage: TokenUsage, responseId?: string): Setback => {
     refuseTooLarge(output, "the rejected answer", payloadLimit / 2);
-    execution.outbox.add({ type: "answered", output: output ?? null, usage, responseId, validationError });
-    return new Setback("schema_validation", validationError, { retryable: true });
+    const answer: Fact = { type: "answered", output: output ?? null, usage, responseId, validationError };
+    return new Setback("schema_validation", validationError, { retryable: true, answer });
   };
 
   let response: LlmResponse<unknown>;

@@ -2,7 +2,7 @@ import type { Context } from "@temporalio/activity";
 import type { WorkflowHandle } from "@temporalio/client";
 import { abortable, throughOutage } from "../src/history/pages.js";
 import type { Fact, Report } from "../src/protocol/facts.js";
-import { SIGNAL } from "../src/protocol/wire.js";
+import { reportSignal } from "../src/protocol/wire.js";
 
 /** The run could not be signalled or queried. That is no failure of the stage. */
 export class RunUnreachable extends Error {}
@@ -58,7 +58,7 @@ export class Outbox {
     const from = { runId: runOf(context).runId, attempt: context.info.attempt, sequence: ++this.sequence };
     const report: Report = { step, from, facts: this.queued.splice(0) };
     try {
-      await throughOutage(() => callRun(context, (run) => run.signal(SIGNAL.report, report)));
+      await throughOutage(() => callRun(context, (run) => run.signal(reportSignal(report), report)));
     } catch (cause) {
       throw new RunUnreachable(`The run could not be signalled: ${cause}`, { cause });
     }

@@ -5,7 +5,7 @@ import type { Fact, Report } from "../src/protocol/facts.js";
 import { jsonBytes } from "../src/protocol/json.js";
 import { MAX_LOCAL_BYTES } from "../src/protocol/limits.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
-import { SIGNAL } from "../src/protocol/wire.js";
+import { reportSignal } from "../src/protocol/wire.js";
 import { Execution } from "./execution.js";
 import { followsCrash, justBeganWaiting, passOn } from "./hand-over.js";
 import { modelsLeft, runModelRound } from "./model-step.js";
@@ -102,7 +102,7 @@ async function passToOthers({ catalogue }: WorkerState, context: Context, args: 
   if (justBeganWaiting(context)) {
     context.log.warn(`A run is waiting: ${message}`);
     const report: Report = { step, facts: [{ type: "warning", code: "waiting_for_worker", message }] };
-    await callRun(context, (run) => run.signal(SIGNAL.report, report));
+    await callRun(context, (run) => run.signal(reportSignal(report), report));
   }
   throw passOn(context, { code: "unknown_pipeline", message, patienceMs: VERSION_PATIENCE_MS });
 }

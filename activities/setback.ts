@@ -2,7 +2,7 @@ import { ApplicationFailure } from "@temporalio/activity";
 import { ModelError } from "../src/models/model-error.js";
 import type { Retry } from "../src/pipeline/policy.js";
 import { StageError } from "../src/pipeline/stage-error.js";
-import type { FailedFact } from "../src/protocol/facts.js";
+import type { Fact, FailedFact } from "../src/protocol/facts.js";
 import type { StepMemory } from "../src/protocol/steps.js";
 
 const MAX_MESSAGE = 2_000;
@@ -16,6 +16,8 @@ export interface SetbackDetails extends Pick<FailedFact, "usage" | "text" | "aba
   stillRunning?: boolean;
   /** The names by which `nonRetryableErrorTypes` can match, besides the code. */
   types?: string[];
+  /** The answer that was rejected. It is reported together with the failure, or not at all. */
+  answer?: Fact;
   cause?: unknown;
 }
 

@@ -56,7 +56,7 @@ export async function settleFailure(
     abandoned: details.abandoned || details.stillRunning,
   };
   const cause = details.cause === undefined ? undefined : ApplicationFailure.fromError(details.cause);
-  outbox.add(fact);
+  outbox.add(...(details.answer ? [details.answer] : []), fact);
 
   if (next === "stop") {
     throw ApplicationFailure.create({

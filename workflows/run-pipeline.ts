@@ -5,7 +5,7 @@ import {
   CancelledFailure,
   condition,
   defineQuery,
-  defineSignal,
+  setDefaultSignalHandler,
   setHandler,
 } from "@temporalio/workflow";
 import type { Report } from "../src/protocol/facts.js";
@@ -17,7 +17,7 @@ import { sourcesByStage } from "../src/protocol/reuse.js";
 import { summarise } from "../src/protocol/run-state.js";
 import { culprit, outputIsLost, readyStages } from "../src/protocol/schedule.js";
 import type { StepInput, StepMemory } from "../src/protocol/steps.js";
-import { QUERY, type RunOptions, SIGNAL } from "../src/protocol/wire.js";
+import { isReportSignal, QUERY, type RunOptions } from "../src/protocol/wire.js";
 import { Approvals } from "./approvals.js";
 import { runChildStage } from "./child-stage.js";
 import { toStepFailure } from "./failures.js";
@@ -32,7 +32,10 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
   const run = new Run(options);
   const approvals = new Approvals(run);
   const orphans = new OrphanCanceller(run);
-  setHandler(defineSignal<[Report]>(SIGNAL.report), (report) => run.apply({ type: "report", report }));
+  setDefaultSignalHandler((name, report) => {
+    // Only Restage's activities send signals with such names.
+    if (isReportSignal(name)) run.apply({ type: "report", report: report as Report });
+  });
   setHandler(defineQuery<StepMemory, [string]>(QUERY.memory), (step) => run.memory(step));
   setHandler(defineQuery<StepInput | undefined, [string]>(QUERY.input), (step) => run.inputs.get(step));
   CancellationScope.current().cancelRequested.catch(() => run.apply({ type: "cancelling" }));

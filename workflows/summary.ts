@@ -1,3 +1,4 @@
+import type { StageReport } from "../src/protocol/result.js";
 import type { RunState } from "../src/protocol/run-state.js";
 import { totalTokens } from "../src/protocol/usage.js";
 
@@ -8,19 +9,26 @@ function code(text: string | undefined): string {
   return text ? `\`${text.slice(0, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
 }
 
-/** The run as Markdown, for the Web UI. */
+function describeStage(id: string, { status, attempts, responseId, usage, error, reused }: StageReport): string {
+  const facts = [
+    reused ? "reused" : status,
+    code(error?.code),
+    attempts > 0 && `attempt ${attempts}`,
+    usage && `${totalTokens(usage)}${usage.unknown ? "+" : ""} tokens`,
+    code(responseId),
+  ];
+  return `- ${code(id)} ${facts.filter(Boolean).join(" · ")}`;
+}
+
+/** The run as Markdown, for the Web UI. It is a list, since the UI's pane cuts a table off. */
 export function summaryOf(run: RunState): string {
   const lines = [`${code(run.pipeline)} version ${code(run.plan?.version)}`, ""];
   if (run.waiting.size > 0)
     lines.push(`**Waiting for an answer:** ${[...run.waiting.keys()].map(code).join(", ")}`, "");
-  lines.push("| Stage | Status | Attempt | Response | Tokens |", "| --- | --- | --- | --- | --- |");
   let rows = 0;
   for (const [id, { report }] of run.stages) {
-    if (rows++ === MAX_ROWS) return [...lines, "", `And ${run.stages.size - MAX_ROWS} more stages.`].join("\n");
-    const { status, attempts, responseId, usage, error, reused } = report;
-    const state = `${reused ? "reused" : status} ${code(error?.code)}`;
-    const tokens = usage ? `${totalTokens(usage)}${usage.unknown ? "+" : ""}` : "";
-    lines.push(`| ${code(id)} | ${state} | ${attempts || ""} | ${code(responseId)} | ${tokens} |`);
+    if (rows++ === MAX_ROWS) return [...lines, `- and ${run.stages.size - MAX_ROWS} more stages`].join("\n");
+    lines.push(describeStage(id, report));
   }
   return lines.join("\n");
 }

@@ -3,7 +3,7 @@ import type { Payload } from "@temporalio/common";
 import { tsToMs } from "@temporalio/common/time";
 import type { Entry, Planned, Report } from "../protocol/facts.js";
 import { FORMAT } from "../protocol/plan.js";
-import { ACTIVITY, childScope, RESERVED_PREFIX, type RunOptions, SIGNAL, WORKFLOW } from "../protocol/wire.js";
+import { ACTIVITY, childScope, isReportSignal, RESERVED_PREFIX, type RunOptions, WORKFLOW } from "../protocol/wire.js";
 import { decodePayload } from "./decode.js";
 import { type HistoryEvent, historyPages, type ReadOptions, type RunRef } from "./pages.js";
 
@@ -24,7 +24,7 @@ export type Reading =
   { start: RunStart } | { entry: Entry; at: number } | { child: Required<RunRef> & { label: string } };
 
 /** Maps the raw events of one run, in order, to what they mean. Most mean nothing to Restage. */
-export class HistoryInterpreter {
+class HistoryInterpreter {
   private readonly activities = new Map<string, { id: string; type: string }>();
 
   constructor(
@@ -64,7 +64,7 @@ export class HistoryInterpreter {
 
   private async entry(event: HistoryEvent): Promise<Entry | undefined> {
     const signal = event.workflowExecutionSignaledEventAttributes;
-    if (signal?.signalName === SIGNAL.report) {
+    if (signal && isReportSignal(signal.signalName ?? "")) {
       return { type: "report", report: await this.decode<Report>(signal.input?.payloads?.[0]) };
     }
     const scheduled = event.activityTaskScheduledEventAttributes;

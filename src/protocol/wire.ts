@@ -1,3 +1,4 @@
+import type { Report } from "./facts.js";
 import type { RerunSource } from "./reuse.js";
 
 export const DEFAULT_TASK_QUEUE = "restage";
@@ -16,12 +17,23 @@ export const ACTIVITY = {
 export const WORKFLOW = { describe: "restage:describe", group: "restage:group" } as const;
 
 export const SIGNAL = {
-  report: "restage:report",
   /** Also an update. Its arguments are the approval id and the answer. */
   answer: "restage:answer",
   spent: "restage:spent",
   overBudget: "restage:over-budget",
 } as const;
+
+const REPORT_PREFIX = "restage: ";
+
+/** A report's signal is named for what it says, as the Web UI's timeline shows nothing else of it. */
+export function reportSignal({ step, facts }: Report): string {
+  const types = [...new Set(facts.map(({ type }) => type))];
+  return `${REPORT_PREFIX}${step} ${types.join(", ") || "taken over"}`;
+}
+
+export function isReportSignal(name: string): boolean {
+  return name.startsWith(REPORT_PREFIX);
+}
 
 export const QUERY = { memory: "restage:memory", input: "restage:input" } as const;
 

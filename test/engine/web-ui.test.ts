@@ -16,24 +16,30 @@ test("in the Web UI a run reads like its pipeline", async ({ rig }) => {
   const base = `${inject("temporal").uiUrl}/namespaces/default/workflows/ticket-42/${runId}`;
 
   await page.goto(`${base}/user-metadata`);
-  const row = async (stage) => {
-    for (const frame of page.frames()) {
-      const cells = await frame
-        .locator("tr", { hasText: stage })
-        .locator("td")
-        .allInnerTexts()
-        .catch(() => []);
-      if (cells.length > 0) return cells.map((cell) => cell.trim());
-    }
-  };
-  const tokens = `${stages.classify.usage.input + stages.classify.usage.output}`;
-  await expect.poll(() => row("classify")).toEqual(["classify", "completed", "2", rig.sim.ledger[1].id, tokens]);
-  expect(await row("reply")).toEqual(["reply", "running", "1", rig.sim.ledger[2].id, ""]);
-  if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT.replace(".png", "-summary.png") });
+  const summary = async () =>
+    (
+      await Promise.all(
+        page.frames().map((frame) =>
+          frame
+            .locator("li")
+            .allInnerTexts()
+            .catch(() => []),
+        ),
+      )
+    ).flat();
+  const tokens = stages.classify.usage.input + stages.classify.usage.output;
+  await expect.poll(summary).toContain(`classify completed · attempt 2 · ${tokens} tokens · ${rig.sim.ledger[1].id}`);
+  expect(await summary()).toContain(`reply running · attempt 1 · ${rig.sim.ledger[2].id}`);
+  if (process.env.SCREENSHOT)
+    await page.screenshot({
+      path: process.env.SCREENSHOT.replace(".png", "-summary.png"),
+      clip: { x: 0, y: 0, width: 1360, height: 720 },
+    });
 
   rest.release();
   await run.result();
   await page.goto(`${base}/timeline`);
   for (const stage of ["account", "classify", "reply"]) await page.locator("svg").getByText(stage).first().waitFor();
+  await page.setViewportSize({ width: 1360, height: 1200 });
   if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
 }, 180_000);

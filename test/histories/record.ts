@@ -1,6 +1,8 @@
 // npx tsx test/histories/record.ts FOLDER
 // Saves histories, with the events that they read as. Add a folder when the format changes, and never edit an old one.
-import { mkdirSync, writeFileSync } from "node:fs";
+
+import { cpSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { historyToJSON } from "@temporalio/common/proto-utils";
@@ -12,11 +14,12 @@ import { everything, single } from "./pipelines.js";
 
 const folder = process.argv[2];
 mkdirSync(folder);
+const payloads = mkdtempSync(join(tmpdir(), "restage-payloads-"));
 const [server, sim] = await Promise.all([startTemporal(), startSimulator()]);
 Object.assign(process.env, { TEMPORAL_ADDRESS: server.address, OPENAI_BASE_URL: sim.url, OPENAI_API_KEY: "none" });
-const dataConverter = { externalStorage: folderStorage(join(folder, "payloads")) };
+const dataConverter = { externalStorage: folderStorage(payloads) };
 const client = await connect({ dataConverter });
-const serve = () => createWorker({ pipelines: [everything, single], dataConverter, identity: "worker" });
+const serve = () => createWorker({ pipelines: [everything, single], dataConverter });
 sim.reply(({ model, user, round }) => {
   if (model === "broke") return { httpError: { status: 429, code: "insufficient_quota" } };
   if (user === "sorted") return "Not JSON.";
@@ -60,5 +63,7 @@ for await (const { workflowId } of client.temporal.workflow.list()) {
 }
 const events = {};
 for (const id of roots) events[id] = await collect(client.get(id).events({ follow: false }));
-writeFileSync(join(folder, "runs.json.gz"), gzipSync(JSON.stringify({ histories, events })));
+const withoutMachine = (key, value) => (key === "stackTrace" || key === "identity" ? undefined : value);
+writeFileSync(join(folder, "runs.json.gz"), gzipSync(JSON.stringify({ histories, events }, withoutMachine)));
+cpSync(payloads, join(folder, "payloads"), { recursive: true });
 await Promise.all([client.close(), sim.close(), server.close()]);

@@ -3,12 +3,14 @@ import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { Client } from "@temporalio/client";
 import { historyFromJSON } from "@temporalio/common/proto-utils";
+import proto from "@temporalio/proto";
 import { Worker } from "@temporalio/worker";
 import { connect, folderStorage } from "restage/client";
 import { workflowBundle } from "restage/worker";
 import { describe, expect, test } from "vitest";
 import { collect } from "../support/watch.js";
 
+const { History } = proto.temporal.api.history.v1;
 const folders = readdirSync(import.meta.dirname).filter((name) => name.startsWith("format-"));
 const byStage = (events) => events.toSorted((a, b) => (a.stageId ?? "").localeCompare(b.stageId ?? ""));
 
@@ -18,7 +20,8 @@ describe.each(folders)("histories saved in %s", (name) => {
   const folder = join(import.meta.dirname, name);
   const saved = JSON.parse(gunzipSync(readFileSync(join(folder, "runs.json.gz"))).toString());
   const dataConverter = { externalStorage: folderStorage(join(folder, "payloads")) };
-  const historyOf = (workflowId) => historyFromJSON(saved.histories[workflowId]);
+  const historyOf = (workflowId) =>
+    History.decode(History.encode(historyFromJSON(saved.histories[workflowId])).finish());
 
   test("replay", async () => {
     const histories = Object.keys(saved.histories).map((workflowId) => ({
