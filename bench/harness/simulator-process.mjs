@@ -30,6 +30,8 @@ expose({
   /** How many different calls were sent, or read again by id, since then. */
   callsSince(tag, at) {
     const reached = new Set(sim.requests.filter((request) => request.at >= at).map(({ responseId }) => responseId));
-    return new Set(entriesOf(tag).flatMap(({ id, request }) => (reached.has(id) ? [request.user] : []))).size;
+    // A response's first chunk is made as it is created, where the answer has no pace.
+    const calls = entriesOf(tag).filter(({ id, chunkTimes }) => chunkTimes[0] >= at || reached.has(id));
+    return new Set(calls.map(({ request }) => request.user)).size;
   },
 });

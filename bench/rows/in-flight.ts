@@ -1,7 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { now } from "../harness/answers.mjs";
 import { withDeployment } from "../harness/deployment.js";
 import { timed, until } from "../harness/waiting.js";
 import type { Row } from "./row.js";
+
+/** A kill in the instant after a request measures the window before its id is saved, which is not this row's job. */
+const SETTLE_MS = 2_000;
 
 /**
  * The simulator holds every answer half way. When all are in flight their worker is killed, and a loaded standby
@@ -21,6 +25,7 @@ export const inFlight: Row = {
 
       async function killAndRelease() {
         await allReached(0);
+        await sleep(SETTLE_MS);
         const { peakMb } = await worker.call("memory");
         await worker.kill();
         const killedAt = now();
