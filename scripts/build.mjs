@@ -20,6 +20,7 @@ if (existsSync("dist/workflows")) {
     const { bundleWorkflowCode, DefaultLogger } = await import("@temporalio/worker");
     const { code } = await bundleWorkflowCode({
       workflowsPath: resolve("dist/workflows/index.js"),
+      preloadModules: [resolve("dist/workflows/preload.js")],
       logger: new DefaultLogger("ERROR"),
     });
     writeFileSync(BUNDLE, code);

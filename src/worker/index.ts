@@ -22,10 +22,15 @@ export interface RestageWorkerOptions extends Partial<Omit<WorkerOptions, "workf
   profile?: string;
 }
 
-/** The built workflow, for `Worker.runReplayHistory`. */
-export const workflowBundle = { codePath: fileURLToPath(new URL("../../workflow-bundle.js", import.meta.url)) };
+const built = (file: string): string => fileURLToPath(new URL(`../../${file}`, import.meta.url));
 
-const workflowsPath = fileURLToPath(new URL("../../workflows/index.js", import.meta.url));
+/** The built workflow, for `Worker.runReplayHistory`. */
+export const workflowBundle = { codePath: built("workflow-bundle.js") };
+
+const workflowSource = {
+  workflowsPath: built("workflows/index.js"),
+  bundlerOptions: { preloadModules: [built("workflows/preload.js")] },
+};
 
 /** A Temporal worker that serves some pipelines. Call `run()` on it; SIGTERM makes it hand its calls over and stop. */
 export async function createWorker(options: RestageWorkerOptions): Promise<Worker> {
@@ -67,7 +72,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     maxHeartbeatThrottleInterval: "1s",
     // Model calls mostly wait, so Temporal's default of 100 is far too few.
     ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
-    ...(mustBundle ? { workflowsPath } : { workflowBundle }),
+    ...(mustBundle ? workflowSource : { workflowBundle }),
     ...given,
     connection,
     dataConverter,
