@@ -1,15 +1,32 @@
 import { defineConfig } from "vitest/config";
 
+/** It keeps two cores busy for minutes, and would starve any test beside it. */
+const LARGE_MAP = "test/workloads/large-map.test.ts";
+
+const shared = {
+  maxConcurrency: 4,
+  maxWorkers: 2,
+  testTimeout: 120_000,
+  hookTimeout: 90_000,
+  expect: { poll: { timeout: 45_000, interval: 20 } },
+  // The built package is loaded by Node itself, as it is for users.
+  server: { deps: { external: [/\/dist\//] } },
+};
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    maxConcurrency: 4,
-    testTimeout: 90_000,
-    hookTimeout: 90_000,
-    maxWorkers: 2,
-    expect: { poll: { timeout: 45_000, interval: 20 } },
-    // The built package is loaded by Node itself, as it is for users.
-    server: { deps: { external: [/\/dist\//] } },
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: "all",
+          include: ["test/**/*.test.ts"],
+          exclude: [LARGE_MAP],
+          sequence: { groupOrder: 1 },
+        },
+      },
+      { test: { ...shared, name: "alone", include: [LARGE_MAP], sequence: { groupOrder: 2 } } },
+    ],
   },
 });

@@ -1,4 +1,8 @@
 import { type Model, modelName } from "../src/models/model.js";
+import { MODEL_QUEUE_MS } from "../src/protocol/limits.js";
+
+/** The call cannot wait here, and goes back to the task queue for a while. */
+export class LineFull extends Error {}
 
 interface Line {
   inFlight: number;
@@ -24,23 +28,30 @@ export class CallSlots {
     };
   }
 
-  /** Waits for room for a new call. Gives nothing when the line is too long to join. */
-  async acquire(model: Model, signal: AbortSignal): Promise<(() => void) | undefined> {
+  get full(): boolean {
+    return this.waiting >= MAX_WAITING;
+  }
+
+  /** Waits for room for a new call. It throws `LineFull` when the line is too long, or too slow. */
+  async acquire(model: Model, signal: AbortSignal): Promise<() => void> {
     const line = this.lineOf(model);
     if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model);
-    if (this.waiting >= MAX_WAITING) return undefined;
+    if (this.full) throw new LineFull();
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
-      const leave = (): void => {
+      const leave = (refusal?: unknown): void => {
         this.waiting--;
         line.waiting.delete(leave);
-        signal.removeEventListener("abort", leave);
-        if (signal.aborted) reject(signal.reason);
+        clearTimeout(timer);
+        signal.removeEventListener("abort", abort);
+        if (refusal) reject(refusal);
         else resolve(this.occupy(model));
       };
+      const abort = (): void => leave(signal.reason);
+      const timer = setTimeout(() => leave(new LineFull()), MODEL_QUEUE_MS);
       this.waiting++;
       line.waiting.add(leave);
-      signal.addEventListener("abort", leave);
+      signal.addEventListener("abort", abort);
     });
   }
 

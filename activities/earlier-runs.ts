@@ -25,7 +25,7 @@ export class EarlierRuns {
     return undefined;
   }
 
-  private read(client: Client, source: RerunSource): Promise<RunState | undefined> {
+  read(client: Client, source: RerunSource): Promise<RunState | undefined> {
     const key = `${source.runId} ${source.workflowId}`;
     let state = this.states.get(key);
     if (!state) {

@@ -15,6 +15,11 @@ export function digestOf(value: unknown): string {
   return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
 }
 
+/** Taken before a stage's code runs, as that may change what it is given. */
+export function digestOfNeeds({ needs }: StepInput): string {
+  return digestOf(Object.entries(needs).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
 /** One execution of a step: its line to the run, its heartbeat, and the reasons to stop. */
 export class Execution {
   readonly outbox: Outbox;
@@ -44,7 +49,8 @@ export class Execution {
     const { heartbeatTimeoutMs } = context.info;
     if (!heartbeatTimeoutMs) return;
     const beat = (): void => {
-      context.heartbeat({ clean: batonOf(context).clean } satisfies Baton);
+      const { ended, crashes } = batonOf(context);
+      context.heartbeat({ ended, crashes } satisfies Baton);
       // A shutdown uses up Temporal's signal, and a cancel may follow it.
       if (context.cancellationSignal.aborted) this.heedTemporal();
     };

@@ -44,6 +44,13 @@ export async function draftRequest(
   const last = conversation.findLast((message) => message.role === "user");
   const system = conversation.filter((message) => message.role === "system").map(({ content }) => content);
   const previousResponseId = stage.previousResponse && reports[stage.previousResponse]?.responseId;
+  if (stage.previousResponse && !previousResponseId) {
+    const { model } = reports[stage.previousResponse] ?? {};
+    throw new Setback(
+      "invalid_request",
+      `"previousResponse" has nothing to continue: model "${model}" gave no response id.`,
+    );
+  }
   const common: LlmRequest<unknown> = {
     ...stage.settings,
     systemPrompt,

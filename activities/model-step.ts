@@ -5,20 +5,22 @@ import type { Fact } from "../src/protocol/facts.js";
 import type { StepInput } from "../src/protocol/steps.js";
 import { type TokenUsage, UNKNOWN_USAGE } from "../src/protocol/usage.js";
 import { digestOf, type Execution } from "./execution.js";
+import { crashesBefore } from "./hand-over.js";
 import { acceptedFacts, judgeAnswer, toolRoundFact } from "./model-answer.js";
 import { type Call, callModel, openRequest } from "./model-call.js";
 import { draftRequest, retrySuffix } from "./model-request.js";
-import { runOf } from "./outbox.js";
-import { Setback } from "./setback.js";
+import { RunUnreachable, runOf } from "./outbox.js";
+import { type Limits, Setback } from "./setback.js";
+import type { Work } from "./stage-work.js";
 import { traceModelCall } from "./telemetry.js";
 import { refuseTooLarge } from "./values.js";
 import type { WorkerState } from "./worker-state.js";
 
-/** The worker has too many calls waiting for this model to take another. */
-export class LineFull extends Error {}
+/** Far more than deploys and accidents cause in one round. Each costs a heartbeat timeout and no tokens. */
+const MAX_CRASHES = 25;
 
 /** The stage's models for this run, as positions in its list, from the first that has not been given up. */
-export function modelsLeft(stage: LlmDefinition, { needs }: StepInput, fallbacks: number): number[] {
+function modelsLeft(stage: LlmDefinition, { needs }: StepInput, fallbacks: number): number[] {
   const picked = [stage.pick(needs)].flat().map((model) => stage.models.indexOf(model));
   if (picked.length === 0 || picked.includes(-1)) {
     throw new Setback("invalid_request", `"model.pick" must return models that are in "model.among".`);
@@ -27,13 +29,14 @@ export function modelsLeft(stage: LlmDefinition, { needs }: StepInput, fallbacks
 }
 
 /** One round of a model stage: attaches to the response that is open, or makes a request, and judges the answer. */
-export async function runModelRound(
-  worker: WorkerState,
-  execution: Execution,
-  stage: LlmDefinition,
-  input: StepInput,
-): Promise<Fact[]> {
-  const call = await prepareCall(worker, execution, stage, input);
+export async function runModelRound(work: Work, stage: LlmDefinition, limits: Limits): Promise<Fact[]> {
+  const { worker, execution, input, digest } = work;
+  const call = await prepareCall(work, stage, limits).catch((error: unknown) => {
+    if (!execution.memory.open?.responseId || execution.stopped || error instanceof RunUnreachable) throw error;
+    // The stage's own code failed on the way to a resume. That is no reason to give up a response that is paid for.
+    const { code, message, details } = Setback.from(error);
+    throw new Setback(code, message, { ...details, stillRunning: !details.abandoned });
+  });
   const { slots, pacer, payloadLimit } = worker;
   const release = "resume" in call.start ? slots.occupy(call.model) : await queue(worker, execution, call.model);
 
@@ -64,7 +67,7 @@ export async function runModelRound(
     };
     if (response.toolCalls?.length) return fit([await toolRoundFact(stage, response, round)]);
     const verdict = await execution.race(judgeAnswer(stage, response, input.needs));
-    if (verdict.ok) return fit(acceptedFacts(response, verdict.raw, verdict.value, digestOf(input.needs)));
+    if (verdict.ok) return fit(acceptedFacts(response, verdict.raw, verdict.value, digest));
     objection = verdict;
   } catch (error) {
     if (execution.stopped) throw error;
@@ -75,16 +78,17 @@ export async function runModelRound(
   throw reject(objection.raw, objection.error, usage, response.rawResponseId);
 }
 
-async function prepareCall(
-  worker: WorkerState,
-  execution: Execution,
-  stage: LlmDefinition,
-  input: StepInput,
-): Promise<Call> {
+async function prepareCall({ worker, execution, input }: Work, stage: LlmDefinition, limits: Limits): Promise<Call> {
+  if (crashesBefore(execution.context) >= MAX_CRASHES) {
+    const message = `its worker died or stopped heartbeating ${MAX_CRASHES} times. If the stage's own code blocks the event loop, raise heartbeatTimeout.`;
+    throw new Setback("interrupted", message, { abandoned: true });
+  }
   const open = await openRequest(execution, stage.models);
   const { memory, context } = execution;
   const { workflowId, runId } = runOf(context);
-  const index = open?.model ?? modelsLeft(stage, input, memory.fallbacks)[0] ?? 0;
+  const left = modelsLeft(stage, input, memory.fallbacks);
+  limits.hasFallback = left.length > 1;
+  const index = open?.model ?? left[0] ?? 0;
   const model = stage.models[index];
   const draft = await execution.race(draftRequest(stage, input));
   const suffix = retrySuffix(memory.feedback);
@@ -112,13 +116,12 @@ async function prepareCall(
     prompts,
     suffix: suffix || undefined,
   };
-  return { model, request: { ...request, metadata: metadata }, start: { requested } };
+  return { model, request: { ...request, metadata }, start: { requested } };
 }
 
 async function queue({ slots }: WorkerState, execution: Execution, model: Model): Promise<() => void> {
   const began = Date.now();
   const release = await slots.acquire(model, execution.signal);
-  if (!release) throw new LineFull();
   try {
     // The budget may have been spent by the calls that this one waited for.
     if (execution.args.budgeted && Date.now() - began > 50) await execution.recall();

@@ -4,7 +4,10 @@ import { z } from "zod";
 import { describeIssues, parseAnswer } from "../src/models/answer.js";
 import type { Pipeline } from "../src/pipeline/pipeline.js";
 import type { Planned } from "../src/protocol/facts.js";
-import type { PipelineDescription, PlanArgs } from "../src/protocol/wire.js";
+import { VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
+import { stageOfPath } from "../src/protocol/reuse.js";
+import type { PipelineDescription, PlanArgs, RunOptions } from "../src/protocol/wire.js";
+import { digestOf } from "./execution.js";
 import { passOn } from "./hand-over.js";
 import { Setback } from "./setback.js";
 import { asJson, refuseTooLarge } from "./values.js";
@@ -31,34 +34,53 @@ const runOptions = z.strictObject({
   child: z.object({ reportEveryTokens: z.number().optional() }).optional(),
 });
 
-/** Gives `null` as a local activity that lacks the pipeline, so that the workflow asks the other workers. */
-function findPipeline({ catalogue }: WorkerState, { pipeline: id, options }: PlanArgs): Pipeline | null {
+function parseOptions({ options }: PlanArgs): RunOptions {
   const parsed = runOptions.safeParse(options);
-  if (!parsed.success) {
-    const message = `The run's options are invalid: ${describeIssues(parsed.error, options)}`;
-    throw ApplicationFailure.nonRetryable(message, "invalid_input");
-  }
-  const { version } = parsed.data;
+  if (parsed.success) return parsed.data;
+  const message = `The run's options are invalid: ${describeIssues(parsed.error, options)}`;
+  throw ApplicationFailure.nonRetryable(message, "invalid_input");
+}
+
+/** Gives `null` as a local activity that lacks the pipeline, so that the workflow asks the other workers. */
+function findPipeline({ catalogue }: WorkerState, id: string, { version, child }: RunOptions): Pipeline | null {
   const pipeline = catalogue.find(id, version);
   const context = Context.current();
   if (pipeline || context.info.isLocal) return pipeline ?? null;
   const what = `pipeline "${id}"${version === undefined ? "" : ` version ${version}`}`;
   const message = `The run cannot start: ${catalogue.explainMissing(what, context.info.taskQueue)}`;
-  throw passOn(context, { code: "unknown_pipeline", message, patienceMs: PATIENCE_MS });
+  // A child is part of a run that is under way.
+  throw passOn(context, { code: "unknown_pipeline", message, patienceMs: child ? VERSION_PATIENCE_MS : PATIENCE_MS });
+}
+
+/** A rerun from a stage that does not exist would reuse everything. Each child checks the next part of a path. */
+function checkFrom({ id, stages }: Pipeline, from: string | undefined): void {
+  if (from === undefined) return;
+  const stage = stages.get(stageOfPath(from));
+  if (stage && (stage.id === from || stage.kind === "child")) return;
+  throw new Setback(
+    "unknown_stage",
+    `"${id}" has no stage "${from}". Its stages are ${[...stages.keys()].join(", ")}.`,
+  );
 }
 
 /** The first activity of every run: the plan that it will follow, and its input as the schema parsed it. */
 export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned | null> {
-  const pipeline = findPipeline(worker, args);
+  const options = parseOptions(args);
+  const pipeline = findPipeline(worker, args.pipeline, options);
   if (!pipeline) return null;
   const planned: Planned = { plan: pipeline.plan, payloadLimit: worker.payloadLimit };
+  const [source] = options.sources ?? [];
+  const earlier = source && (await worker.earlierRuns.read(Context.current().client, source))?.parsed;
   try {
-    const parsed = await parseAnswer(pipeline.input.schema, args.input);
-    if (!parsed.ok) throw new Setback("invalid_input", `its input is invalid: ${parsed.error}`);
-    if (isDeepStrictEqual(parsed.value, args.input)) return planned;
-    const withInput = { ...planned, input: asJson(parsed.value, "input") };
-    refuseTooLarge(withInput, "its parsed input", worker.payloadLimit);
-    return withInput;
+    checkFrom(pipeline, source?.from);
+    const result = await parseAnswer(pipeline.input.schema, args.input);
+    if (!result.ok) throw new Setback("invalid_input", `its input is invalid: ${result.error}`);
+    if (isDeepStrictEqual(result.value, args.input)) return planned;
+    // A default such as the time, or a new id, must come out the same in a rerun.
+    const digest = digestOf([pipeline.version, args.input]);
+    const parsed = earlier?.digest === digest ? earlier : { input: asJson(result.value, "input"), digest };
+    refuseTooLarge(parsed, "its parsed input", worker.payloadLimit);
+    return { ...planned, parsed };
   } catch (error) {
     const { code, message } = Setback.from(error);
     return { ...planned, error: { code, message } };
@@ -66,7 +88,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
 }
 
 export async function describe(worker: WorkerState, args: PlanArgs): Promise<PipelineDescription | null> {
-  const pipeline = findPipeline(worker, args);
+  const pipeline = findPipeline(worker, args.pipeline, parseOptions(args));
   if (!pipeline) return null;
   const inputSchema = z.toJSONSchema(pipeline.input.schema, { io: "input", unrepresentable: "any" });
   return { id: pipeline.id, version: pipeline.version, inputSchema: { ...inputSchema }, payloadDir: worker.payloadDir };

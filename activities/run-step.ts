@@ -3,12 +3,13 @@ import type { StageDefinition } from "../src/pipeline/definition.js";
 import type { Policy } from "../src/pipeline/policy.js";
 import type { Fact, Report } from "../src/protocol/facts.js";
 import { jsonBytes } from "../src/protocol/json.js";
-import { MAX_LOCAL_BYTES } from "../src/protocol/limits.js";
+import { MAX_LOCAL_BYTES, VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import { reportSignal } from "../src/protocol/wire.js";
-import { Execution } from "./execution.js";
-import { followsCrash, justBeganWaiting, passOn } from "./hand-over.js";
-import { modelsLeft, runModelRound } from "./model-step.js";
+import { LineFull } from "./call-slots.js";
+import { digestOfNeeds, Execution } from "./execution.js";
+import { batonOf, crashesBefore, justBeganWaiting, passOn } from "./hand-over.js";
+import { runModelRound } from "./model-step.js";
 import { callRun } from "./outbox.js";
 import { type Limits, Setback } from "./setback.js";
 import { settleFailure } from "./settle-failure.js";
@@ -17,8 +18,6 @@ import { countFact, traceStep } from "./telemetry.js";
 import { refuseTooLarge } from "./values.js";
 import type { WorkerState } from "./worker-state.js";
 
-/** How long a run waits for a worker with its version: longer than a rolling deploy, or a restart, takes. */
-const VERSION_PATIENCE_MS = 600_000;
 /** How long a stage's own code may go on after SIGTERM. Orchestrators commonly kill at 30 s. */
 const DRAIN_MS = 20_000;
 
@@ -35,9 +34,12 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
   const limits: Limits = { retry: policy.retry };
   return traceStep(context, args, async () => {
     try {
+      // Checked first, so that waiting adds no signal to history.
+      if (batonOf(context).queued && worker.slots.full) throw new LineFull();
       await execution.takeOver();
-      const work: Work = { worker, execution, input: await execution.input() };
-      if (context.info.isLocal && stage.local?.(work.input.needs) === false) return escalate;
+      const input = await execution.input();
+      if (context.info.isLocal && stage.local?.(input.needs) === false) return escalate;
+      const work: Work = { worker, execution, input, digest: args.toolCall ? "" : digestOfNeeds(input) };
       const facts = await attempt(work, stage, policy, limits);
       if (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES) return escalate;
       execution.outbox.add(...facts);
@@ -57,18 +59,16 @@ function policyOf(stage: StageDefinition, { toolCall }: StepArgs): Policy | unde
 
 /** Does the step's work. For a model it also fills in `limits`, which depend on the run's needs. */
 async function attempt(work: Work, stage: StageDefinition, policy: Policy, limits: Limits): Promise<Fact[]> {
-  const { worker, execution, input } = work;
+  const { worker, execution } = work;
   const { toolCall } = execution.args;
   if (stage.kind === "llm" && !toolCall) {
     limits.maxBilled = stage.maxAttempts;
     const ended = await execution.race(shortcut(work, stage));
-    if (ended) return [ended];
-    limits.hasFallback = modelsLeft(stage, input, execution.memory.fallbacks).length > 1;
-    return runModelRound(worker, execution, stage, input);
+    return ended ? [ended] : runModelRound(work, stage, limits);
   }
 
   // Counted, so that code which kills its worker is not run for ever.
-  if (followsCrash(execution.context)) {
+  if (crashesBefore(execution.context) > 0) {
     throw new Setback("interrupted", "its worker was lost while it ran.", { retryable: true });
   }
   execution.signal.throwIfAborted();

@@ -2,9 +2,9 @@ import { ApplicationFailure, CancelledFailure } from "@temporalio/activity";
 import { ModelError } from "../src/models/model-error.js";
 import type { FailedFact, Report } from "../src/protocol/facts.js";
 import type { Timing } from "../src/protocol/plan.js";
+import { LineFull } from "./call-slots.js";
 import type { Execution } from "./execution.js";
 import { type Baton, passOn } from "./hand-over.js";
-import { LineFull } from "./model-step.js";
 import { RunUnreachable } from "./outbox.js";
 import { decide, type Limits, Setback } from "./setback.js";
 
@@ -70,7 +70,7 @@ export async function settleFailure(
   if (context.info.isLocal) return { step: args.step, facts: await outbox.drain(), escalate: { delayMs } };
   // Saved before the throw, so that the next attempt knows of it whatever happens to this worker.
   await outbox.flush();
-  context.heartbeat({ clean: context.info.attempt } satisfies Baton);
+  context.heartbeat({ ended: context.info.attempt } satisfies Baton);
   throw ApplicationFailure.create({ message, type: code, nextRetryDelay: delayMs, cause });
 }
 

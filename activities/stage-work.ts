@@ -12,7 +12,7 @@ import { paginate } from "../src/protocol/json.js";
 import { MAX_ITEMS, MAX_ITEMS_BYTES, PAGE_BYTES } from "../src/protocol/limits.js";
 import type { StepInput } from "../src/protocol/steps.js";
 import type { ToolCall } from "../src/protocol/transcript.js";
-import { digestOf, type Execution } from "./execution.js";
+import type { Execution } from "./execution.js";
 import { Setback } from "./setback.js";
 import { asJson, refuseTooLarge } from "./values.js";
 import type { WorkerState } from "./worker-state.js";
@@ -23,23 +23,29 @@ export interface Work {
   worker: WorkerState;
   execution: Execution;
   input: StepInput;
+  /** Of the needs, by which a rerun knows the stage's result. */
+  digest: string;
 }
 
 /** Ends a stage before it begins, if its `when` says no or an earlier run has its result. */
-export async function shortcut({ worker, execution, input }: Work, stage: StageDefinition): Promise<Fact | undefined> {
+export async function shortcut(
+  { worker, execution, input, digest }: Work,
+  stage: StageDefinition,
+): Promise<Fact | undefined> {
   const { args, memory, context } = execution;
   // Once a model has been asked, the stage is under way.
   if (args.step !== stage.id || memory.promptDigest !== undefined) return undefined;
   if (stage.when && !(await stage.when(input.needs))) return { type: "ended", status: "skipped" };
   // The runs of a child stage do their own reusing, item by item.
   if (!args.sources || stage.kind === "child") return undefined;
-  return worker.earlierRuns.find(context.client, args.sources, stage.id, digestOf(input.needs));
+  return worker.earlierRuns.find(context.client, args.sources, stage.id, digest);
 }
 
-export async function runTask({ execution, input: { needs, reports } }: Work, stage: TaskDefinition): Promise<Fact[]> {
+export async function runTask(
+  { execution, input: { needs, reports }, digest }: Work,
+  stage: TaskDefinition,
+): Promise<Fact[]> {
   const { signal, idempotencyKey, memory, outbox } = execution;
-  // Taken first, as the stage may change what it is given.
-  const digest = digestOf(needs);
   const warn = (code: string, message: string): void =>
     outbox.add({ type: "warning", code, message: String(message).slice(0, 2_000) });
   const value = await stage.run(needs, { signal, idempotencyKey, attempt: memory.attempt, reports, warn });
@@ -61,6 +67,10 @@ export async function listItems({ worker, execution, input }: Work, stage: Child
   if (items.length > MAX_ITEMS) {
     throw new Setback("too_many_items", `it has ${items.length} items, over the limit of ${MAX_ITEMS}. Group them.`);
   }
+  const from = execution.args.sources?.[0]?.from ?? "";
+  if (from.startsWith(`${stage.id}[`) && !items.some((_, index) => `${from}/`.startsWith(`${stage.id}[${index}]/`))) {
+    throw new Setback("unknown_stage", `"${from}" cannot be rerun: there are ${items.length} items, counted from 0.`);
+  }
   if (stage.map) asJson(items, "items");
   else asJson(items[0], "input");
   refuseTooLarge(items, "its items", Math.max(MAX_ITEMS_BYTES, worker.payloadLimit));
@@ -73,7 +83,7 @@ export async function listItems({ worker, execution, input }: Work, stage: Child
   return [pages.at(-1) ?? { type: "items", offset: 0, items: [] }];
 }
 
-export async function askOrJudge({ execution, input }: Work, stage: ApprovalDefinition): Promise<Fact[]> {
+export async function askOrJudge({ execution, input, digest }: Work, stage: ApprovalDefinition): Promise<Fact[]> {
   const { answer } = execution.args;
   const approvalId = stage.id;
   if (!answer) return [{ type: "asked", approvalId, question: asJson(await stage.question(input.needs), "question") }];
@@ -81,6 +91,6 @@ export async function askOrJudge({ execution, input }: Work, stage: ApprovalDefi
   if (!parsed.ok) return [{ type: "judged", approvalId, outcome: "invalid", message: parsed.error }];
   return [
     { type: "judged", approvalId, outcome: "accepted" },
-    { type: "ended", status: "completed", value: asJson(parsed.value, "answer"), digest: digestOf(input.needs) },
+    { type: "ended", status: "completed", value: asJson(parsed.value, "answer"), digest },
   ];
 }

@@ -1,12 +1,13 @@
-import { workflowInfo } from "@temporalio/workflow";
+import { CancellationScope, workflowInfo } from "@temporalio/workflow";
 import type { Fact } from "../src/protocol/facts.js";
-import { SMALL_MAP } from "../src/protocol/limits.js";
+import { jsonBytes } from "../src/protocol/json.js";
+import { MAX_PAYLOAD_BYTES, SMALL_MAP } from "../src/protocol/limits.js";
 import type { ChildPlan } from "../src/protocol/plan.js";
 import { childScope } from "../src/protocol/wire.js";
 import { type Brood, type Outcome, runItems } from "./children.js";
 import { runInGroups } from "./map-groups.js";
 import { type Run, sized } from "./run.js";
-import { runStep } from "./step.js";
+import { refuseFullHistory, runStep } from "./step.js";
 
 /** Runs a `pipelineStage` or a `mapStage`: an activity makes the items, and each becomes a child run. */
 export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
@@ -16,6 +17,8 @@ export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
   if (!stage || stage.ended) return;
 
   const { items } = stage;
+  // With no storage, each item is written to history again as a child's input.
+  if (run.payloadLimit === MAX_PAYLOAD_BYTES) refuseFullHistory(jsonBytes(items));
   const { workflowId, originalExecutionRunId } = workflowInfo();
   const large = items.length > SMALL_MAP;
   const brood: Brood = {
@@ -36,9 +39,16 @@ export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
     await run.record(id, [{ ...progress }]);
   };
   const concurrency = map?.concurrency ?? 1;
-  const { results, usage, failure } = await (large
-    ? runInGroups(run, brood, items, concurrency, reportProgress)
-    : runItems(run, brood, { offset: 0, items }, concurrency));
+  const scope = new CancellationScope({ timeout: plan.timeoutMs });
+  const { results, usage, ...outcome } = await scope.run(() =>
+    large
+      ? runInGroups(run, brood, items, concurrency, reportProgress)
+      : runItems(run, brood, { offset: 0, items }, concurrency),
+  );
+  const timedOut = outcome.failure?.code === "cancelled" && scope.consideredCancelled && !run.state.cancelling;
+  const failure = timedOut
+    ? { code: "timeout", message: "it did not end within scheduleToCloseTimeout." }
+    : outcome.failure;
 
   if (!failure) {
     const outputs = map?.collect ? results : results.map((result) => (result.ok ? result.output : null));

@@ -32,7 +32,7 @@ export interface Outcome {
 }
 
 /** Even a map that collects errors stops for these. */
-const FATAL = new Set(["cancelled", "budget_exceeded", "unknown_pipeline"]);
+const FATAL = new Set(["cancelled", "budget_exceeded", "unknown_pipeline", "unknown_stage"]);
 
 /** Runs jobs on `lanes`, each of which takes the next job when it is free, and starts none after a failure. */
 export async function runJobs<Job>(

@@ -1,6 +1,7 @@
 import { CancellationScope } from "@temporalio/workflow";
 import type { Fact, PlannedToolCall } from "../src/protocol/facts.js";
 import { jsonBytes } from "../src/protocol/json.js";
+import { MODEL_QUEUE_MS } from "../src/protocol/limits.js";
 import type { LlmPlan } from "../src/protocol/plan.js";
 import { roundStep, type StepInput, toolStep } from "../src/protocol/steps.js";
 import type { Message, ToolMessage } from "../src/protocol/transcript.js";
@@ -32,7 +33,7 @@ export async function runLlmStage(run: Run, approvals: Approvals, plan: LlmPlan)
       id: roundStep(plan.id, round),
       name: plan.id,
       summary: round === 1 ? plan.models.join(", ").slice(0, 150) : `round ${round}`,
-      timing: plan.timing,
+      timing: { ...plan.timing, startToClose: plan.timing.startToClose + MODEL_QUEUE_MS },
       input: { value: { ...loop.input.value, transcript }, bytes },
     });
     const turn = facts.find((fact) => fact.type === "called-tools");

@@ -45,7 +45,7 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
   if (planned.error) throw fail(run, planned.error);
   await run.gate.take(jsonBytes(planned));
   run.payloadLimit = planned.payloadLimit;
-  run.values.set(undefined, sized("input" in planned ? planned.input : input));
+  run.values.set(undefined, sized(planned.parsed ? planned.parsed.input : input));
   run.sourcesOf = sourcesByStage(planned.plan, options.sources ?? []);
 
   void CancellationScope.nonCancellable(() => orphans.watch());

@@ -69,8 +69,13 @@ function refuseOverLimits(run: Run, { input }: Step): void {
     const message = tooLargeMessage("what it needs", input.bytes, run.payloadLimit);
     throw new StepFailure({ code: "payload_too_large", message });
   }
+  refuseFullHistory(0);
+}
+
+/** Past its limit Temporal terminates a run, which then cannot cancel its responses or say what went wrong. */
+export function refuseFullHistory(bytesToCome: number): void {
   const { historyLength, historySize } = workflowInfo();
-  if (historyLength > 48_000 || historySize > 45_000_000) {
+  if (historyLength > 48_000 || historySize + bytesToCome > 45_000_000) {
     const message = `the run's history (${historyLength} events, ${historySize} bytes) is near Temporal's limit. Move stages into a pipelineStage, or use external storage.`;
     throw new StepFailure({ code: "history_too_large", message });
   }

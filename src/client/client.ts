@@ -40,13 +40,13 @@ export class RestageClient implements AsyncDisposable {
   async start<Given = unknown, Output = unknown>(
     pipeline: Pipeline<Given, Output> | string,
     input: NoInfer<Given>,
-    { id, live, tokenBudget, version }: StartOptions = {},
+    { id, onFailed, live, tokenBudget, version }: StartOptions = {},
   ): Promise<Run<Output>> {
     const known = isPipeline(pipeline) ? pipeline : undefined;
     const name = known?.id ?? pipeline;
     if (typeof name !== "string" || !name) throw new TypeError("start() takes a pipeline, or the id of one.");
     const options = { version: version ?? known?.version, live, tokenBudget };
-    return new Run(await startRun(this.session, { pipeline: name, input, id, options }), known);
+    return new Run(await startRun(this.session, { pipeline: name, input, id, onFailed, options }), known);
   }
 
   get<Output = unknown>(id: string, pipeline?: Pipeline<unknown, Output>): Run<Output> {

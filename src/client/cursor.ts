@@ -1,3 +1,4 @@
+import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { z } from "zod";
 import type { PipelineEvent } from "../protocol/events.js";
 
@@ -23,7 +24,8 @@ export class Position {
     const position = new Position();
     if (!cursor) return position;
     try {
-      const { run, seen, text } = positionSchema.parse(JSON.parse(Buffer.from(cursor, "base64url").toString()));
+      const json = inflateRawSync(Buffer.from(cursor, "base64url"), { maxOutputLength: 1e6 }).toString();
+      const { run, seen, text } = positionSchema.parse(JSON.parse(json));
       position.run = run;
       for (const [prefix, count] of seen) position.seen.set(prefix, count);
       for (const [stage, mark] of text) position.text.set(stage, mark);
@@ -63,6 +65,7 @@ export class Position {
 
   toString(): string {
     const json = JSON.stringify({ run: this.run, seen: [...this.seen], text: [...this.text] });
-    return Buffer.from(json).toString("base64url");
+    // A map's children make it long and repetitive, and it has to fit in a header.
+    return deflateRawSync(json).toString("base64url");
   }
 }

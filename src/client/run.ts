@@ -1,31 +1,30 @@
 import { WorkflowFailedError, WorkflowNotFoundError, WorkflowUpdateFailedError } from "@temporalio/client";
 import { TerminatedFailure } from "@temporalio/common";
 import { abortable, throughOutage } from "../history/pages.js";
-import { readStart, readState, resetSuccessor } from "../history/snapshot.js";
+import { readStart, resetSuccessor } from "../history/snapshot.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { StageError } from "../pipeline/stage-error.js";
 import { findNonJson } from "../protocol/json.js";
 import type { RunResult } from "../protocol/result.js";
-import { stageOfPath } from "../protocol/reuse.js";
 import { type RunOptions, SIGNAL } from "../protocol/wire.js";
 import { type EventOptions, EventStream } from "./event-stream.js";
 import { toStageError } from "./run-error.js";
 import type { RunLink } from "./run-link.js";
 import { type RunStatus, readStatus } from "./run-status.js";
-import { startRun } from "./start.js";
+import { sourcesFrom, startRun } from "./start.js";
 
 export interface StartOptions extends Pick<RunOptions, "live" | "tokenBudget" | "version"> {
   /** Starting an id that is running or has completed gives that run back. Default: a new id. */
   id?: string;
+  /** For an id whose last run failed: `"restart"`, the default, runs every stage; `"rerun"` reuses the finished ones. */
+  onFailed?: "restart" | "rerun";
 }
 
-export interface RerunOptions extends StartOptions {
+export interface RerunOptions extends Omit<StartOptions, "onFailed"> {
   /** Runs this stage and all that follows it afresh. A path reaches into children: `each/draft`, `each[3]`. */
   from?: string;
 }
 
-/** How many reruns back a finished stage is still found. */
-const MAX_SOURCES = 10;
 const ANSWER_TIMEOUT_MS = 30_000;
 
 /** A handle on a run. It holds nothing open, and any number of handles, anywhere, can share a run. */
@@ -74,12 +73,15 @@ export class Run<Output = unknown> {
 
   /** Stops the run and its responses. For a run that has closed it does nothing. */
   async cancel(): Promise<void> {
-    await this.link.session.temporal.workflow
-      .getHandle(this.id)
+    const { temporal } = this.link.session;
+    const { runId: own, status } = await this.link.describe();
+    const ref = { workflowId: this.id, runId: own };
+    const runId = status.name === "TERMINATED" ? await resetSuccessor(temporal, ref) : undefined;
+    await temporal.workflow
+      .getHandle(this.id, runId ?? ref.runId)
       .cancel()
-      .catch(async (error: unknown) => {
+      .catch((error: unknown) => {
         if (!(error instanceof WorkflowNotFoundError)) throw error;
-        await this.link.describe();
       });
   }
 
@@ -119,18 +121,12 @@ export class Run<Output = unknown> {
     if (status.name === "RUNNING") throw new Error(`Run "${this.id}" is still running. Wait for it, or cancel it.`);
     const ref = { workflowId: this.id, runId };
     const start = await readStart(temporal, ref);
-    if (from !== undefined) {
-      const stages = [...(pipeline?.stages ?? (await readState(temporal, ref)).stages).keys()];
-      if (!stages.includes(stageOfPath(from))) {
-        throw new Error(`Run "${this.id}" has no stage "${from}". Its stages are ${stages.join(", ")}.`);
-      }
-    }
-    const { live, tokenBudget, sources = [], child } = start.options;
+    const { live, tokenBudget, child } = start.options;
     const options: RunOptions = {
       live: given.live ?? live,
       tokenBudget: given.tokenBudget ?? (child ? undefined : tokenBudget),
       version: given.version ?? pipeline?.version,
-      sources: [{ ...ref, scope: start.scope, from }, ...sources].slice(0, MAX_SOURCES),
+      sources: sourcesFrom(ref, start, from),
     };
     const launch = { pipeline: start.pipeline, input: await start.input(), id, taskQueue: start.taskQueue, options };
     const next = await startRun(link.session, launch);

@@ -3,11 +3,14 @@ import { access } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { propagation, context as tracing } from "@opentelemetry/api";
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
-import { abortable } from "../history/pages.js";
+import type { WorkflowIdReusePolicy } from "@temporalio/common";
+import type { RunStart } from "../history/entries.js";
+import { abortable, type RunRef } from "../history/pages.js";
 import { readStart } from "../history/snapshot.js";
 import { StageError } from "../pipeline/stage-error.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
+import type { RerunSource } from "../protocol/reuse.js";
 import { type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
 import { toStageError } from "./run-error.js";
 import { RunLink } from "./run-link.js";
@@ -18,8 +21,17 @@ export interface Launch {
   pipeline: string;
   input: unknown;
   id?: string;
+  onFailed?: "restart" | "rerun";
   taskQueue?: string;
   options: RunOptions;
+}
+
+/** How many reruns back a finished stage is still found. */
+const MAX_SOURCES = 10;
+
+/** The sources of a rerun of `ref`: that run, and its own. */
+export function sourcesFrom(ref: Required<RunRef>, { scope, options }: RunStart, from?: string): RerunSource[] {
+  return [{ ...ref, scope, from }, ...(options.sources ?? [])].slice(0, MAX_SOURCES);
 }
 
 /** Starts a run, or finds the one that this id already has, if that is running or has completed. */
@@ -37,26 +49,35 @@ export async function startRun(session: Session, launch: Launch): Promise<RunLin
   const options: RunOptions = { ...launch.options, trace: Object.keys(trace).length > 0 ? trace : undefined };
   const link = new RunLink(session, id);
   link.taskQueue = taskQueue;
-  try {
-    const handle = await temporal.workflow.start(pipeline, {
-      workflowId: id,
-      taskQueue,
-      args: [input, options],
-      workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
-      workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY",
-    });
-    link.runId = handle.firstExecutionRunId;
-  } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    const ref = await link.pin();
-    const earlier = await readStart(temporal, ref);
-    const [was, is] = [await earlier.input(), input].map((value) => JSON.parse(JSON.stringify(value ?? null)));
-    if (earlier.pipeline !== pipeline || !isDeepStrictEqual(was, is)) {
-      const other = earlier.pipeline === pipeline ? "another input" : `pipeline "${earlier.pipeline}"`;
-      throw new StageError(`Run "${id}" already exists with ${other}. Choose another id.`, { code: "id_conflict" });
+  /** False when the id is taken. */
+  const begin = async (policy: WorkflowIdReusePolicy, sources = options.sources): Promise<boolean> => {
+    try {
+      const handle = await temporal.workflow.start(pipeline, {
+        workflowId: id,
+        taskQueue,
+        args: [input, { ...options, sources }],
+        workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
+        workflowIdReusePolicy: policy,
+      });
+      link.runId = handle.firstExecutionRunId;
+      return true;
+    } catch (error) {
+      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+      throw error;
     }
-    link.runId = ref.runId;
+  };
+
+  const rerun = launch.onFailed === "rerun";
+  if (await begin(rerun ? "REJECT_DUPLICATE" : "ALLOW_DUPLICATE_FAILED_ONLY")) return link;
+  const ref = await link.pin();
+  const earlier = await readStart(temporal, ref);
+  const [was, is] = [await earlier.input(), input].map((value) => JSON.parse(JSON.stringify(value ?? null)));
+  if (earlier.pipeline !== pipeline || !isDeepStrictEqual(was, is)) {
+    const other = earlier.pipeline === pipeline ? "another input" : `pipeline "${earlier.pipeline}"`;
+    throw new StageError(`Run "${id}" already exists with ${other}. Choose another id.`, { code: "id_conflict" });
   }
+  const sources = earlier.options.version === options.version ? sourcesFrom(ref, earlier) : undefined;
+  if (!rerun || !(await begin("ALLOW_DUPLICATE_FAILED_ONLY", sources))) link.runId = (await link.pin()).runId;
   return link;
 }
 

@@ -105,7 +105,7 @@ class HistoryInterpreter {
     if (type !== ACTIVITY.plan) return undefined;
     if (value.plan.format > FORMAT)
       throw new Error(`Run "${this.workflowId}" was written by a newer Restage. Upgrade.`);
-    return { type: "planned", plan: value.plan };
+    return { type: "planned", plan: value.plan, parsed: value.parsed };
   }
 
   private decode<T>(payload: Payload | undefined, activity?: { activityId: string; isLocal: boolean }): Promise<T> {

@@ -30,7 +30,9 @@ function childStage(
   const { where, needs } = checked;
   if (!isPipeline(own.pipeline)) refuse(where, `"pipeline" must be made by pipeline().`);
   const policy = resolvePolicy(where, options, "code");
-  return { kind: "stage", id, definition: { kind: "child", id, needs, when: options.when, policy, ...own } };
+  // Children may wait days for a person, so only a timeout that was asked for applies to them.
+  const timeoutMs = options.scheduleToCloseTimeout === undefined ? undefined : policy.timing.scheduleToClose;
+  return { kind: "stage", id, definition: { kind: "child", id, needs, when: options.when, policy, timeoutMs, ...own } };
 }
 
 /** Runs another pipeline as a child workflow. Its result is that pipeline's output. */

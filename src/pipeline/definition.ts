@@ -75,6 +75,7 @@ export interface ChildDefinition extends CommonDefinition {
   kind: "child";
   pipeline: Pipeline;
   map?: ChildPlan["map"];
+  timeoutMs?: number;
   /** One input for each child run. */
   items(needs: AnyValues): Awaitable<readonly unknown[]>;
 }

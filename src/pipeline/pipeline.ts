@@ -98,8 +98,10 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
       );
       return { ...common, kind: "llm", models: stage.models.map(modelName), tools: Object.fromEntries(tools) };
     }
-    case "child":
-      return { ...common, kind: "child", pipeline: stage.pipeline.id, version: stage.pipeline.version, map: stage.map };
+    case "child": {
+      const { pipeline: child, map, timeoutMs } = stage;
+      return { ...common, kind: "child", pipeline: child.id, version: child.version, map, timeoutMs };
+    }
     case "approval":
       return { ...common, kind: "approval", timeoutMs: stage.timeoutMs };
   }

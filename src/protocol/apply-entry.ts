@@ -24,6 +24,7 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
   switch (entry.type) {
     case "planned":
       run.plan = entry.plan;
+      run.parsed = entry.parsed;
       for (const plan of entry.plan.stages) {
         const stage = newStageState(plan);
         run.stages.set(plan.id, stage);

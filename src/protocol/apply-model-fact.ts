@@ -72,6 +72,7 @@ export function applyModelFact({ run, stage, report, emit }: Scene, fact: ModelF
       call.prompts = fact.prompts ?? call.prompts;
       call.promptDigest = fact.promptDigest;
       call.suffix = fact.suffix ?? "";
+      stage.report.responseId = undefined;
       stage.report.model = plan.kind === "llm" ? plan.models[model] : undefined;
       if (call.inAttempt) return;
       Object.assign(call, { inAttempt: true, announced: false, attemptUsage: undefined });

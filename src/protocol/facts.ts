@@ -93,8 +93,8 @@ export interface Report {
 
 export interface Planned {
   plan: Plan;
-  /** The parsed input, where parsing changed it. */
-  input?: unknown;
+  /** The input, where parsing changed it, and a hash of the version and the input that it came from. */
+  parsed?: { input: unknown; digest: string };
   /** The largest value that the worker's data converter can carry. */
   payloadLimit: number;
   /** Why the run cannot begin. */
@@ -103,7 +103,7 @@ export interface Planned {
 
 /** What the workflow sees as it runs, and a client reads from history. Both feed these to `applyEntry`. */
 export type Entry =
-  | { type: "planned"; plan: Plan }
+  | ({ type: "planned" } & Pick<Planned, "plan" | "parsed">)
   | { type: "scheduled"; step: string }
   | { type: "report"; report: Report }
   | { type: "cancelling" }

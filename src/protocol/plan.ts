@@ -46,6 +46,8 @@ export interface ChildPlan extends PlannedStage {
   pipeline: string;
   version: string;
   map?: { concurrency: number; collect: boolean };
+  /** For all the children together. */
+  timeoutMs?: number;
 }
 
 export interface ApprovalPlan extends PlannedStage {

@@ -1,5 +1,5 @@
 import type { PipelineEvent, Prompts } from "./events.js";
-import type { EndedFact, PlannedToolCall, Report, Sender } from "./facts.js";
+import type { EndedFact, Planned, PlannedToolCall, Report, Sender } from "./facts.js";
 import type { Plan, StagePlan } from "./plan.js";
 import type { StageReport } from "./result.js";
 import type { OpenRequest } from "./steps.js";
@@ -54,6 +54,7 @@ export interface Orphan {
 export interface RunState {
   pipeline: string;
   plan?: Plan;
+  parsed?: Planned["parsed"];
   stages: Map<string, StageState>;
   /** For each stage, the stages that cannot run without it. */
   dependants: Map<string, StageState[]>;

@@ -1,3 +1,4 @@
+import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { NativeConnection, Worker, type WorkerOptions, type WorkerPlugin } from "@temporalio/worker";
@@ -42,6 +43,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
 
   const dataConverter = withStorage(given.dataConverter);
   const dir = folderOf(dataConverter)?.dir;
+  if (dir) await mkdir(dir, { recursive: true, mode: 0o700 });
   const own = createActivities({
     catalogue,
     payloadLimit: payloadLimitOf(dataConverter),

@@ -2,7 +2,7 @@
 import type { RestageClient } from "restage/client";
 import type { LedgerEntry, RequestRecord } from "restage/testing";
 import type { Report } from "../../src/protocol/facts.js";
-import { SIGNAL } from "../../src/protocol/wire.js";
+import { isReportSignal } from "../../src/protocol/wire.js";
 import type { Violation } from "./check-run.js";
 import { type Blow, callerOf, isGenerating } from "./cluster.js";
 import { jobIdOf } from "./workload.js";
@@ -24,7 +24,7 @@ async function savedInTime(client: RestageClient, workflowId: string): Promise<S
   const saved = new Set<string>();
   const newest = new Map<string, number>();
   for (const { workflowExecutionSignaledEventAttributes: signal } of events ?? []) {
-    if (signal?.signalName !== SIGNAL.report) continue;
+    if (!signal || !isReportSignal(signal.signalName ?? "")) continue;
     const { step, from, facts }: Report = JSON.parse(Buffer.from(signal.input?.payloads?.[0].data ?? []).toString());
     if (!from || from.attempt < (newest.get(step) ?? 0)) continue;
     newest.set(step, from.attempt);

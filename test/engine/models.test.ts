@@ -213,3 +213,28 @@ test("a model's concurrency queues calls", async ({ rig }) => {
   expect(seen).toHaveLength(6);
   expect(Math.max(...seen)).toBe(1);
 });
+
+test("a prompt that throws on the way to a resume does not cost the response", async ({ rig }) => {
+  const rest = latch();
+  rig.sim.next({ text: "Done.", holdQueued: rest });
+  let calls = 0;
+  const p = define(ask({ retry: quickly, prompt: () => (++calls === 2 ? null.cold : "Help.") }));
+  const worker = await rig.serve([p]);
+  const run = await rig.client.start(p, {});
+  await until(async () => (await run.status()).stages.ask?.responseId);
+  await worker.stop();
+  rest.release();
+  await rig.serve([p]);
+
+  expect((await run.result()).output).toBe("Done.");
+  expect([calls, rig.sim.ledger.length]).toEqual([3, 1]);
+});
+
+test("a stage cannot continue an answer that has no response id", async ({ rig }) => {
+  rig.sim.reply("not JSON");
+  const house = { name: "house", respond: async () => ({ output: { team: "tech" } }) };
+  const first = ask({ model: [openai("m"), house], output: team, maxAttempts: 1 }, "first");
+  await rig.serve([define(ask({ previousResponse: first }, "second"))]);
+  await expect((await rig.client.start("p", {})).result()).rejects.toThrow(/model "house" gave no response id/);
+  expect(rig.sim.ledger).toHaveLength(1);
+});

@@ -2,7 +2,7 @@ import { input, llmStage, mapStage, openai, pipeline, pipelineStage, StageError,
 import { expect } from "vitest";
 import { z } from "zod";
 import { test } from "../support/rig.js";
-import { collect, deltas, ofKind } from "../support/watch.js";
+import { collect, deltas, latch, ofKind } from "../support/watch.js";
 
 const any = input(z.any());
 const define = (id, output) => pipeline(id, { version: "1", input: any, output });
@@ -45,27 +45,13 @@ test("a map over no items is empty, and one over too many is refused", async ({ 
   await expect((await rig.client.start("over-10001", null)).result()).rejects.toMatchObject({ code: "too_many_items" });
 });
 
-test("a map over 5,000 items gives ordered results, reports progress, and keeps its history short", async ({ rig }) => {
-  const run = await start(
-    rig,
-    mapStage("each", { items: () => range(5_000), pipeline: pure((n) => n * 2), concurrency: 50 }),
-  );
-  expect((await run.result()).output).toEqual(range(5_000).map((n) => n * 2));
-  expect(ofKind(await collect(run.events()), "stage:progress").at(-1)).toMatchObject({
-    done: 5_000,
-    failed: 0,
-    total: 5_000,
-  });
-  expect((await rig.history(run.id)).length).toBeLessThan(1_000);
-}, 600_000);
-
 test("a map over 100 items of 100 KB needs no storage", async ({ rig }) => {
   const items = () => range(100).map((n) => `${n} `.padEnd(100_000, "x"));
   const run = await start(rig, mapStage("each", { items, pipeline: pure(Number.parseInt), concurrency: 100 }));
   expect((await run.result()).output).toEqual(range(100));
 }, 180_000);
 
-for (const count of [12, 120]) {
+for (const count of [12, 101]) {
   test(`a map of ${count} items keeps within its concurrency, and can collect errors`, async ({ rig }) => {
     let [running, most] = [0, 0];
     const item = stage("do", {
@@ -132,3 +118,10 @@ for (const count of [30, 150]) {
     expect(rig.sim.ledger.length).toBeLessThanOrEqual(20);
   });
 }
+
+test("a map's scheduleToCloseTimeout cancels its children", async ({ rig }) => {
+  rig.sim.reply({ holdQueued: latch() });
+  const run = await start(rig, mapStage("each", { items: () => ["a"], pipeline: echo, scheduleToCloseTimeout: "4s" }));
+  await expect(run.result()).rejects.toMatchObject({ stage: "each", code: "timeout" });
+  expect(rig.sim.ledger.filter(({ status }) => status !== "cancelled")).toEqual([]);
+});

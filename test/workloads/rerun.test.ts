@@ -41,7 +41,7 @@ test("fixing the last prompt costs only the last stage, also on a new version", 
   expect(paid(rig)).toEqual(["fixed"]);
   expect(stages.s9).toMatchObject({ status: "completed", reused: true, attempts: 0 });
   expect(ofKind(await collect(second.events()), "stage:reused")).toHaveLength(9);
-  await expect(second.rerun({ from: "lost" })).rejects.toThrow(/no stage "lost". Its stages are s1/);
+  await expect((await second.rerun({ from: "lost" })).result()).rejects.toThrow(/no stage "lost". Its stages are last/);
 });
 
 test("from runs everything downstream afresh, and nothing beside it", async ({ rig }) => {
@@ -54,7 +54,7 @@ test("from runs everything downstream afresh, and nothing beside it", async ({ r
   expect(paid(rig)).toEqual(["b", "d"]);
 });
 
-for (const count of [10, 120]) {
+for (const count of [10, 101]) {
   test(`when item 7 of ${count} fails, a rerun pays for no finished item`, async ({ rig }) => {
     rig.sim.reply(({ user }) => (user === "item 7" ? { refusal: "No." } : user));
     await rig.serve([define("p", each(count))]);
@@ -80,6 +80,9 @@ test("from reaches into a map: one item, or one stage of every item", async ({ r
   expect(paid(rig)).toEqual(["item 1"]);
   await (await run.rerun({ from: "each/say" })).result();
   expect(paid(rig)).toHaveLength(3);
+  for (const from of ["each/sayy", "each[3]", "each/say/more"]) {
+    await expect((await run.rerun({ from })).result()).rejects.toMatchObject({ code: "unknown_stage" });
+  }
 });
 
 test("a stage that ran without a failed optional need runs again once that need completes", async ({ rig }) => {
@@ -101,4 +104,21 @@ test("a rerun of a rerun still finds what only the first run finished", async ({
   paid(rig);
   await (await second.rerun({ tokenBudget: 1e6 })).result();
   expect(paid(rig)).toEqual(["a"]);
+});
+
+test("neither a prompt that changes its needs nor a default that varies defeats reuse", async ({ rig }) => {
+  const given = input(z.object({ list: z.array(z.string()), id: z.number().default(Math.random) }));
+  const sorted = ask("sorted", { given }, ({ given }) => given.list.sort().join());
+  await rig.serve([pipeline("p", { version: "1", input: given, output: ask("last", { sorted }) })]);
+  rig.sim.next("Sorted.", { refusal: "No." });
+  const start = () => rig.client.start("p", { list: ["b", "a"] }, { id: rig.taskQueue, onFailed: "rerun" });
+  const failed = await start();
+  await expect(failed.result()).rejects.toMatchObject({ stage: "last" });
+  paid(rig);
+
+  const again = await start();
+  await failed.cancel();
+  await again.result();
+  await (await start()).result();
+  expect(paid(rig)).toEqual(["last"]);
 });
