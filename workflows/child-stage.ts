@@ -39,7 +39,7 @@ export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
     await run.record(id, [{ ...progress }]);
   };
   const concurrency = map?.concurrency ?? 1;
-  const scope = new CancellationScope({ timeout: plan.timeoutMs });
+  const scope = new CancellationScope({ cancellable: true, timeout: plan.timeoutMs });
   const { results, usage, ...outcome } = await scope.run(() =>
     large
       ? runInGroups(run, brood, items, concurrency, reportProgress)
