@@ -3,7 +3,9 @@ import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { startTemporal } from "restage/testing";
 import { expect, onTestFinished } from "vitest";
+import { keyText, rowKeys } from "../../src/cli/batch/result-line.js";
 import { test } from "../support/rig.js";
+import { latch } from "../support/watch.js";
 import { once, twice } from "./fixtures/orders.mjs";
 import { scratchFolder } from "./scratch-folder.js";
 
@@ -112,6 +114,24 @@ test("a failed row runs again from the stage that failed, and its error cannot d
   expect(paidFor()).toEqual(["a", "b", "polish re a", "polish re a", "polish re b"]);
 });
 
+test("a row that fails after Ctrl-C keeps its finished stages", async ({ rig }) => {
+  const { folder, writeRows, batch, outputs, paidFor } = await setUp(rig);
+  const hold = latch();
+  rig.sim.next({ text: "re a" }, { refusal: "no", holdQueued: hold });
+  writeRows("a");
+  const first = batch({ pipeline: "twice" });
+  await expect.poll(paidFor).toEqual(["a", "polish re a"]);
+  first.kill("SIGINT");
+  await first;
+  hold.release();
+  const runId = `batch-${folder.read("out.jsonl.batch-id")}-${keyText(rowKeys()({ text: "a" }))}`;
+  await expect(rig.client.get(runId).result()).rejects.toMatchObject({ code: "refusal" });
+
+  expect((await batch({ pipeline: "twice" })).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re polish re a"]);
+  expect(paidFor()).toEqual(["a", "polish re a", "polish re a"]);
+});
+
 test("a second command on the same results file is turned away", async ({ rig }) => {
   const { writeRows, batch, outputs, paidFor } = await setUp(rig);
   const release = holdSlowAnswers(rig);
@@ -142,14 +162,15 @@ test("a mistake in the command costs nothing and overwrites nothing", async ({ r
   const { folder, writeRows, batch, paidFor } = await setUp(rig);
   symlinkSync(writeRows("a"), folder.path("link"));
   folder.write("other.csv", "body\na");
-  for (const [options, message] of [
+  const mistakes = [
     [{ out: "link" }, "is the rows file"],
     [{ out: "other.csv" }, "not a result"],
     [{ rows: "other.csv" }, 'names "text"'],
     [{ pipeline: "thrice" }, "thrice"],
-  ]) {
-    expect(await batch(options)).toMatchObject({ exitCode: 2, stderr: expect.stringContaining(message) });
-  }
+  ];
+  expect(await Promise.all(mistakes.map(([options]) => batch(options)))).toMatchObject(
+    mistakes.map(([, message]) => ({ exitCode: 2, stderr: expect.stringContaining(message) })),
+  );
   expect([folder.read("rows.csv"), folder.read("other.csv"), paidFor()]).toEqual(["text\na", "body\na", []]);
   expect(existsSync(folder.path("out.jsonl"))).toBe(false);
 });

@@ -96,13 +96,11 @@ async function* rowsToRun({ rows, results }: Batch, checkUnchanged: () => void):
 /** Throws only for what is no fault of the row, such as a server that is down. */
 async function runRow(client: RestageClient, { pipeline, results }: Batch, { input, key }: RowToRun): Promise<Outcome> {
   const { id, version } = pipeline;
-  // The same row always has the same id, so starting it again joins the run that an earlier command left in flight.
+  // The same row always has the same id, so starting it again joins the run that an earlier command left in flight,
+  // or keeps the finished stages of one that failed, whether or not that command saw it fail.
   const runId = `batch-${results.batch}-${keyText(key)}`;
   try {
-    const options = { id: runId, version };
-    const start = () => client.start(id, input, options);
-    // A rerun keeps the stages that had finished. It is refused once the run is forgotten or has been started again.
-    const run = await (results.failedOn(key) === version ? client.get(runId).rerun(options).catch(start) : start());
+    const run = await client.start(id, input, { id: runId, version, onFailed: "rerun" });
     const { output, usage } = await run.result();
     return { version, runId, status: "completed", output, usage };
   } catch (error) {

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
+import { canonicalJson } from "../../protocol/canonical-json.js";
 import type { TokenUsage } from "../../protocol/usage.js";
 import { NumberTable } from "./number-table.js";
 
@@ -84,9 +85,5 @@ export function rowKeys(): (input: unknown) => RowKey {
 
 /** 128 bits of the SHA-256 of the input's JSON, whatever the order of its keys. */
 function digestOf(input: unknown): string {
-  const json = JSON.stringify(input, (_key, value: unknown) => {
-    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
-    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
-  });
-  return hash("sha256", json).slice(0, 32);
+  return hash("sha256", canonicalJson(input)).slice(0, 32);
 }

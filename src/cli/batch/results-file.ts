@@ -71,12 +71,6 @@ export class ResultsFile {
     return this.#completed.get(keyText(key)) === TAKEN;
   }
 
-  /** The version of the pipeline on which an earlier command saw this row fail. */
-  failedOn(key: RowKey): string | undefined {
-    const offset = this.#failed.get(keyText(key));
-    return offset === undefined ? undefined : JSON.parse(this.#lineAt(offset)).version;
-  }
-
   /** Gives the row the completed result of an equal one, if there is any. A failure stands until it is replaced. */
   reuse(position: Position, key: RowKey): boolean {
     const offset = this.#completed.get(keyText(key));
