@@ -17,6 +17,11 @@ const NOT_SENT = /ERR_INVALID_URL|AI_(InvalidArgument|InvalidPrompt|UnsupportedF
 const NOT_SENDABLE = /invalid header|ByteString|bad port|includes credentials|serialize a BigInt|circular structure/;
 const TOO_LONG = /context (length|window|size)|prompt is too long|request too large/i;
 
+const OUT_OF_CREDIT = /credit balance is too low|API usage limits/;
+
+/** A little under Node's own, whose timer is coarse. */
+const HEADERS_TIMEOUT_MS = 295_000;
+
 const ADVICE: Partial<Record<ModelErrorCode, string>> = {
   authentication: "Check the API key.",
   context_length: "Send less, or choose a model with a higher limit.",
@@ -25,21 +30,20 @@ const ADVICE: Partial<Record<ModelErrorCode, string>> = {
 
 function faultCode({ status, labels, message }: Fault): ModelErrorCode {
   const label = labels.join(" ");
-  if (/insufficient_quota|billing_/.test(label) || status === 402 || /credit balance is too low/.test(message)) {
+  if (/insufficient_quota|billing_/.test(label) || status === 402 || OUT_OF_CREDIT.test(message)) {
     return "quota";
   }
   if (status && status >= 500) return status === 503 || status === 529 ? "unavailable" : "transient";
   if (status === 429 || /rate_limit|slow_down|too_many_requests/.test(label)) {
     return /request too large/i.test(message) ? "context_length" : "rate_limit";
   }
+  if (/model_not_found|DeploymentNotFound/.test(label)) return "model_not_found";
   if (status === 401 || status === 403 || /invalid_api_key|authentication_error|AI_LoadAPIKey/.test(label)) {
     return "authentication";
   }
   if (/context_length/.test(label) || status === 413 || TOO_LONG.test(message)) return "context_length";
   if (/content_filter|_policy/.test(label)) return "content_filter";
-  if (/model_not_found|DeploymentNotFound/.test(label) || (status === 404 && /model/i.test(message))) {
-    return "model_not_found";
-  }
+  if (status === 404 && /model/i.test(message)) return "model_not_found";
   if (status) return status === 408 || status === 409 ? "transient" : "invalid_request";
   if (/overloaded/.test(label) || NOT_CONNECTED.test(label)) return "unavailable";
   if (/invalid_|image/.test(label) || NOT_SENT.test(label) || NOT_SENDABLE.test(message)) return "invalid_request";
@@ -116,6 +120,16 @@ export function classifyError(error: unknown, source: string): ModelError {
     billed: mayBeBilled(fault, code),
     retryAfterMs: retryAfterMs(fault.headers),
   });
+}
+
+/**
+ * For a request that hears nothing until its answer is whole. Node gives up on that after 300 s, and another request
+ * would be generated, billed and given up on in the same way. The time tells this from a timeout while connecting.
+ */
+export function tooSlowUnstreamed(error: ModelError, waitedMs: number, setting: string): ModelError {
+  if (waitedMs < HEADERS_TIMEOUT_MS || !/timed out|Headers Timeout/i.test(error.message)) return error;
+  const message = `${error.message} An answer that is not streamed must come within 300 s. Set ${setting}.`;
+  return amendError(error, { code: "no_answer", message });
 }
 
 /** Adds what had been read to an error that broke a stream. Once there was output, the call has been billed. */

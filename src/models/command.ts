@@ -6,6 +6,7 @@ import type { TypedModel } from "./model.js";
 import { ModelError } from "./model-error.js";
 import type { Round, RoundRequest } from "./round.js";
 import { invalidRequest } from "./round-request.js";
+import type { Secrets } from "./secrets.js";
 
 export interface CommandOptions extends ModelOptions {
   /** The model's name in events. Default: the program's file name. */
@@ -17,7 +18,8 @@ export interface CommandOptions extends ModelOptions {
   maxOutputBytes?: number;
 }
 
-const SECRET_VARIABLE = /(^|_)(KEY|TOKEN|SECRET|PASSWORD)$/i;
+const CREDENTIAL_VARIABLE = /((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$/i;
+const KEY_VARIABLE = /(^|_)KEY$/i;
 const STDERR_KEPT = 20_000;
 const STDERR_LINES = 5;
 
@@ -32,7 +34,15 @@ export function command(argv: readonly string[], options: CommandOptions = {}): 
     vendor: "command",
     concurrency,
     round: (request) => run(program, args, { ...options, maxOutputBytes }, request),
-    secrets: () => Object.entries({ ...process.env, ...env }).filter(([variable]) => SECRET_VARIABLE.test(variable)),
+    secrets: () => secretsIn({ ...process.env, ...env }),
+  });
+}
+
+/** A variable such as PARTITION_KEY may be part of a true answer. Listed with no name, it is taken only out of errors. */
+function secretsIn(env: NodeJS.ProcessEnv): Secrets {
+  return Object.entries(env).flatMap(([variable, value]): Secrets => {
+    if (CREDENTIAL_VARIABLE.test(variable)) return [[variable, value]];
+    return KEY_VARIABLE.test(variable) ? [["", value]] : [];
   });
 }
 

@@ -41,6 +41,15 @@ export function enumShapes(values: NonNullable<JsonSchema["enum"]>): Shape[] {
   });
 }
 
+/** OpenAI refuses an enum with a quote or a newline in it. Its values are then described, and zod enforces them. */
+export function withSendableEnum(shape: Shape): Shape {
+  const values = shape.kind === "scalar" ? shape.keywords.enum : undefined;
+  if (!values?.some((value) => /["\n]/.test(String(value)))) return shape;
+  const note = `Exactly one of: ${values.map((value) => JSON.stringify(value)).join(", ")}.`;
+  const description = shape.description ? `${shape.description} ${note}` : note;
+  return { kind: "scalar", keywords: { type: "string" }, description };
+}
+
 export function hasType(keywords: JsonSchema, value: unknown): boolean {
   return typeOf(value) === (keywords.type === "integer" ? "number" : keywords.type);
 }

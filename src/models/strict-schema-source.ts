@@ -49,7 +49,7 @@ export function asSchema(json: JsonSchema | boolean | undefined): JsonSchema {
 }
 
 /** One schema for the values that both take, as strict mode has no `allOf`. zod enforces any limit that is lost. */
-export function intersect(document: JsonSchema, first: JsonSchema, second: JsonSchema, path: string): JsonSchema {
+function intersect(document: JsonSchema, first: JsonSchema, second: JsonSchema, path: string): JsonSchema {
   const [left, right] = [flatten(document, first, path), flatten(document, second, path)];
   for (const [union, other] of [
     [left, right],

@@ -1,3 +1,4 @@
+import { withSendableEnum } from "./strict-schema-scalar.js";
 import {
   childPath,
   type Field,
@@ -38,7 +39,8 @@ export function wireSchema(outline: Outline): JsonSchema {
   return writer.definitions.size > 0 ? { ...root, $defs: Object.fromEntries(writer.definitions) } : root;
 }
 
-function write(writer: Writer, shape: Shape, place: Place): JsonSchema {
+function write(writer: Writer, source: Shape, place: Place): JsonSchema {
+  const shape = withSendableEnum(source);
   const json = undescribed(writer, shape, place);
   if (!shape.description) return json;
   // Strict mode allows nothing beside a `$ref`.

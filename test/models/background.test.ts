@@ -143,6 +143,20 @@ describe("background-stream", () => {
     },
   );
 
+  test("a refused poll does not end the stream that created the response", async () => {
+    const { sim, model } = await serve();
+    const queue = gate();
+    sim.next({ chunks, holdQueued: queue.opened });
+    const call = model.respond(ask);
+    await expect.poll(() => sim.ledger.length).toBe(1);
+    sim.faults = { httpError: () => ({ status: 404 }) };
+    // A second poll shows that the first one's refusal was read.
+    await expect.poll(() => count(sim, "poll")).toBe(2);
+    queue.open();
+    expect((await call).output).toBe(text);
+    expect([count(sim, "create"), count(sim, "cancel")]).toEqual([1, 0]);
+  });
+
   test("a stream that is silent while the response is queued stays in use", async () => {
     const { sim, model } = await serve();
     const queue = gate();

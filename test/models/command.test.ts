@@ -54,3 +54,11 @@ test("output is streamed while the program runs, and an abort kills it", async (
   await expect(call).rejects.toBeGreaterThan(0);
   await expect.poll(() => isRunning(stop.signal.reason)).toBe(false);
 });
+
+test("a variable that only ends in KEY stays in an answer, and is kept out of errors", async () => {
+  const env = { PARTITION_KEY: "customer_account_id", MY_API_KEY: KEY };
+  const says = node("console.log(process.env.PARTITION_KEY, process.env.MY_API_KEY)", { env });
+  expect((await says.respond(ask)).output).toBe("customer_account_id sk-m[redacted]\n");
+  const fails = node("console.error(process.env.PARTITION_KEY); process.exit(1)", { env });
+  expect((await failure(fails.respond(ask))).message).toMatch(/: \[redacted\]$/);
+});

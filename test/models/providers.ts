@@ -12,7 +12,7 @@ const RELAY = `
   const content = require("node:fs").readFileSync(0, "utf8");
   fetch(process.argv[1] + "/chat/completions", {
     method: "POST",
-    headers: { authorization: "Bearer " + process.env.RELAY_KEY, "content-type": "application/json" },
+    headers: { authorization: "Bearer " + process.env.RELAY_API_KEY, "content-type": "application/json" },
     body: JSON.stringify({ model: "local", messages: [{ role: "user", content }] }),
   }).then((reply) => reply.json()).then(({ choices }) => process.stdout.write(choices[0].message.content));`;
 
@@ -45,7 +45,7 @@ export const PROVIDERS = [
   ANTHROPIC,
   {
     name: "command",
-    make: (url) => command([process.execPath, "-e", RELAY, url], { env: { RELAY_KEY: KEY } }),
+    make: (url) => command([process.execPath, "-e", RELAY, url], { env: { RELAY_API_KEY: KEY } }),
     streams: true,
     textOnly: true,
   },

@@ -2,6 +2,7 @@ import type { AssistantMessage, ContentPart, Message } from "../../protocol/tran
 import { cacheBreakpoints } from "../cache-breakpoints.js";
 import type { RoundRequest } from "../round.js";
 import { invalidRequest } from "../round-request.js";
+import { withSystemFirst } from "../system-first.js";
 import { parseJson } from "../tool-calls.js";
 import { type AiSdkLanguageModel, originOf, type RoundState } from "./language-model.js";
 
@@ -34,23 +35,19 @@ export function callOptions(request: RoundRequest, model: AiSdkLanguageModel): J
     ...extra,
     prompt: [
       ...(systemPrompt ? [{ role: "system", content: systemPrompt }] : []),
-      ...withSystemFirst(request.messages).map((message, index) => ({
-        role: message.role,
-        content: contentOf(message, model),
-        ...(marked.has(index) && BREAKPOINT),
-      })),
+      ...withSystemFirst(request.messages)
+        .map((message, index) => ({
+          role: message.role,
+          content: contentOf(message, model),
+          ...(marked.has(index) && BREAKPOINT),
+        }))
+        // Anthropic refuses a message with no parts.
+        .filter(({ content }) => content.length > 0),
     ],
     tools: functions.length + hostedTools.length > 0 ? [...functions, ...hostedTools] : undefined,
     responseFormat: jsonSchema && { type: "json", name: "output", schema: jsonSchema },
     abortSignal: request.signal,
   };
-}
-
-/** Several providers refuse a system message after the first turn, so there it goes as the user's. */
-function withSystemFirst(messages: Message[]): Message[] {
-  const firstTurn = messages.findIndex(({ role }) => role !== "system");
-  const isLate = (index: number) => firstTurn >= 0 && index > firstTurn;
-  return messages.map((turn, index) => (turn.role === "system" && isLate(index) ? { ...turn, role: "user" } : turn));
 }
 
 function contentOf(message: Message, model: AiSdkLanguageModel): string | Json[] {

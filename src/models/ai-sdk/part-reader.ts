@@ -9,7 +9,6 @@ type Finish = Extract<StreamPart, { type: "finish" }>;
 /** By the provider's own reason where the common one hides a difference, and else by the common one. */
 const STOPS: Record<string, Round["stop"] | undefined> = {
   refusal: "refusal",
-  pause_turn: "length",
   stop: "done",
   "tool-calls": "done",
   length: "length",
@@ -54,6 +53,10 @@ export class PartReader {
     const known = { text: this.text, tokenUsage: finish && usageOf(finish) };
     const reason = finish?.finishReason ?? "none";
     const { unified, raw = unified } = typeof reason === "string" ? { unified: reason } : reason;
+    if (raw === "pause_turn") {
+      const message = `${source}: the provider paused a long turn of hosted tools. Limit their uses, or ask for less.`;
+      throw new ModelError("truncated", message, known);
+    }
     const stop = STOPS[raw] ?? STOPS[unified];
     if (!stop) throw new ModelError("transient", `${source}: the answer is unfinished (finish reason: ${raw}).`, known);
     const reasoning = [...this.#reasoning.values()];

@@ -11,7 +11,8 @@ export class CompletionReader {
   #refusal = "";
   #finishReason: string | undefined;
   #usage: TokenUsage | undefined;
-  readonly #calls = new Map<number, ToolCall>();
+  readonly #calls: ToolCall[] = [];
+  readonly #latestAt = new Map<number, ToolCall>();
 
   /** Gives the text that the chunk adds. */
   read({ choices, usage }: ChatCompletion | ChatCompletionChunk): string {
@@ -30,10 +31,15 @@ export class CompletionReader {
     for (const [position, piece] of (tool_calls ?? []).entries()) {
       if (!("function" in piece)) continue;
       const index = "index" in piece ? piece.index : position;
-      const call = this.#calls.get(index) ?? { id: piece.id || `call_${randomUUID()}`, name: "", arguments: "" };
+      let call = this.#latestAt.get(index);
+      // Ollama gives parallel calls the same index, so only the id tells them apart.
+      if (!call || (piece.id && piece.id !== call.id)) {
+        call = { id: piece.id || `call_${randomUUID()}`, name: "", arguments: "" };
+        this.#calls.push(call);
+        this.#latestAt.set(index, call);
+      }
       call.name ||= piece.function?.name ?? "";
       call.arguments += piece.function?.arguments ?? "";
-      this.#calls.set(index, call);
     }
     this.#refusal += refusal ?? "";
     this.text += content ?? "";
@@ -48,6 +54,6 @@ export class CompletionReader {
       throw new ModelError("transient", `${source}: the reply ended before the completion did.`, known);
     }
     const stop = reason === "length" || reason === "content_filter" ? reason : "done";
-    return { ...known, toolCalls: [...this.#calls.values()], stop: this.#refusal ? "refusal" : stop };
+    return { ...known, toolCalls: this.#calls, stop: this.#refusal ? "refusal" : stop };
   }
 }

@@ -1,7 +1,7 @@
 import type OpenAI from "openai";
 import type { ChatCompletion, ChatCompletionChunk, ChatCompletionCreateParams } from "openai/resources";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
-import { classifyError, midStream } from "../classify-error.js";
+import { classifyError, midStream, tooSlowUnstreamed } from "../classify-error.js";
 import type { ModelName, TypedModel } from "../model.js";
 import { type ConnectionOptions, connection, NO_RETRIES } from "../openai/connection.js";
 import type { Round, RoundRequest } from "../round.js";
@@ -44,11 +44,13 @@ async function* chunks(
   // Hosted tools and providerOptions are open-ended, so the server is what checks the body.
   const body = chatBody(request) as unknown as ChatCompletionCreateParams;
   const options = { ...NO_RETRIES, signal: request.signal };
+  const sentAt = Date.now();
   try {
     if (stream)
       yield* await chat.completions.create({ stream_options: { include_usage: true }, ...body, stream }, options);
     else yield await chat.completions.create({ ...body, stream }, options);
   } catch (error) {
-    throw classifyError(error, request.model);
+    const classified = classifyError(error, request.model);
+    throw stream ? classified : tooSlowUnstreamed(classified, Date.now() - sentAt, "stream: true");
   }
 }

@@ -2,23 +2,20 @@ import type { ContentPart, Message } from "../../protocol/transcript.js";
 import { breakpointsFor, gptVersion, withBreakpoint } from "../openai/request-body.js";
 import type { RoundRequest } from "../round.js";
 import { invalidRequest } from "../round-request.js";
+import { withSystemFirst } from "../system-first.js";
 
 type Json = Record<string, unknown>;
 
 /** The body of `POST /chat/completions`, but for the fields of streaming. */
 export function chatBody(request: RoundRequest): Json {
-  const { model, systemPrompt, jsonSchema } = request;
+  const { model, jsonSchema } = request;
   const functions = request.functions.map((tool) => ({ type: "function", function: { ...tool, strict: true } }));
   const tools = [...functions, ...request.hostedTools];
-  const marked = breakpointsFor(request);
   // OpenAI's newer models refuse the old name of the limit. Other servers ignore the new one, and may refuse a cache key.
   const isOpenAIs = gptVersion(model) > 0 || /^o\d/.test(model);
   return {
     model,
-    messages: [
-      ...(systemPrompt ? [{ role: "system", content: systemPrompt }] : []),
-      ...request.messages.map((message, index) => chatMessage(message, marked.has(index))),
-    ],
+    messages: chatMessages(request),
     tools: tools.length > 0 ? tools : undefined,
     response_format: jsonSchema && {
       type: "json_schema",
@@ -30,6 +27,22 @@ export function chatBody(request: RoundRequest): Json {
       : { max_tokens: request.maxOutputTokens }),
     ...request.providerOptions,
   };
+}
+
+/** Chat templates such as Qwen's take one system message, and only at the start. */
+function chatMessages(request: RoundRequest): Json[] {
+  const marked = breakpointsFor(request);
+  const all = [
+    ...(request.systemPrompt ? [{ role: "system", content: request.systemPrompt }] : []),
+    ...withSystemFirst(request.messages).map((message, index) => chatMessage(message, marked.has(index))),
+  ];
+  const system = all.filter(({ role }) => role === "system").map(({ content }) => content);
+  if (system.length < 2) return all;
+  // Only a part can carry a breakpoint.
+  const content = system.some(Array.isArray)
+    ? system.flatMap((text) => (Array.isArray(text) ? text : [{ type: "text", text }]))
+    : system.join("\n\n");
+  return [{ role: "system", content }, ...all.slice(system.length)];
 }
 
 function chatMessage(message: Message, marked: boolean): Json {

@@ -43,6 +43,7 @@ export async function follow(
   let heardAt = Date.now();
   let failingSince: number | undefined;
   let notBefore = 0;
+  let onCreatingConnection = created?.events !== undefined;
 
   async function poll(): Promise<Response | undefined> {
     if (Date.now() < notBefore) return undefined;
@@ -52,8 +53,10 @@ export async function follow(
       return isPending(response) ? undefined : response;
     } catch (error) {
       if (!ModelError.is(error)) throw error;
-      failingSince = Math.max(failingSince ?? Date.now(), heardAt);
       notBefore = Date.now() + (error.retryAfterMs ?? 0);
+      // A gateway may lack the route, or the key the right to read, and the open stream needs neither.
+      if (onCreatingConnection) return undefined;
+      failingSince = Math.max(failingSince ?? Date.now(), heardAt);
       const hopeless = !error.retryable || error.code === "response_lost";
       if (hopeless || notBefore - failingSince >= options.outageMs) throw unreadable(error, id);
       return undefined;
@@ -69,6 +72,7 @@ export async function follow(
           heardAt = Date.now();
         });
         if (end.response) return end.response;
+        onCreatingConnection = false;
         if (end.progressed) continue;
         streams = !end.refused;
       }

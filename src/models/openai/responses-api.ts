@@ -1,7 +1,7 @@
 import type OpenAI from "openai";
 import type { Response, ResponseCreateParams, ResponseStreamEvent } from "openai/resources/responses/responses";
 import { scopedAbort } from "../abort.js";
-import { classifyError, readFault } from "../classify-error.js";
+import { classifyError, readFault, tooSlowUnstreamed } from "../classify-error.js";
 import { amendError, type ModelError } from "../model-error.js";
 import { NO_RETRIES } from "./connection.js";
 import { isPending } from "./read-response.js";
@@ -23,10 +23,12 @@ export class ResponsesApi {
   }
 
   async create(body: ResponseCreateParams, signal: AbortSignal | undefined): Promise<Response> {
+    const sentAt = Date.now();
     try {
       return checked(await this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal }));
     } catch (error) {
-      throw this.#createError(error, body);
+      const classified = this.#createError(error, body);
+      throw body.background ? classified : tooSlowUnstreamed(classified, Date.now() - sentAt, 'mode: "stream"');
     }
   }
 
