@@ -18,7 +18,7 @@ import { chainStages, type TurnValues, turnOf } from "./turn.js";
 /** The model settings, `retry` and the timeouts apply to the model call. */
 export interface ChatPipelineOptions extends ModelSettings, PolicyOptions {
   version: string;
-  /** Answers unless the router picks another. With a list, the rest are fallbacks. */
+  /** Answers unless the router picks another, and is then its fallback. With a list, the rest are fallbacks too. */
   model: Model | readonly Model[];
   /** They run in this order. */
   stages?: readonly ChatStage[];
@@ -53,7 +53,10 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
     when: unanswered,
     model: {
       among: [...new Set([...defaults, ...(router?.models ?? [])])],
-      pick: (needs) => (needs.route?.index !== undefined && router?.models[needs.route.index]) || defaults,
+      pick: ({ route }) => {
+        const routed = route?.index !== undefined && router?.models[route.index];
+        return routed ? [...new Set([routed, ...defaults])] : defaults;
+      },
     },
     messages: (needs) => promptOf(turnOf(needs).request),
     cacheKey: cacheKey && ((needs) => cacheKey(turnOf(needs).request)),

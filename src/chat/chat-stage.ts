@@ -24,7 +24,7 @@ export type ChatStageFunction = (
 export interface ChatStageOptions extends PolicyOptions {
   /** Runs a quick, pure stage as a local activity. A function decides for each turn. Default false. */
   local?: boolean | ((request: ChatRequest) => boolean);
-  /** An error becomes a `failed_open` warning, and the turn goes on without this stage's changes. Default false. */
+  /** An error or a timeout becomes a `failed_open` warning, and the turn goes on without its changes. Default false. */
   failOpen?: boolean;
   /** The pipeline refuses a stage after this one. */
   last?: boolean;

@@ -1,9 +1,13 @@
 import { z } from "zod";
 import { describeIssues } from "../models/answer.js";
+import { resolvePolicy } from "../pipeline/policy.js";
 import { StageError } from "../pipeline/stage-error.js";
 import { type ChatStage, type ChatStageContext, reasonOf } from "./chat-stage.js";
 import { type ChatPatch, diffRequest } from "./patch.js";
 import { type ChatRequest, chatRequestSchema } from "./request.js";
+import { withTimeLimit } from "./time-limit.js";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const resultSchema = chatRequestSchema.extend({ answer: z.string().optional() });
 
@@ -11,7 +15,10 @@ const resultSchema = chatRequestSchema.extend({ answer: z.string().optional() })
 export async function runStage(stage: ChatStage, request: ChatRequest, context: ChatStageContext): Promise<ChatPatch> {
   try {
     const copy = chatRequestSchema.parse(request);
-    const { answer, ...next } = checkResult(copy, await stage.run(copy, context));
+    const { answer, ...next } = checkResult(
+      copy,
+      await (stage.failOpen ? runInTime(stage, copy, context) : stage.run(copy, context)),
+    );
     return { ...diffRequest(request, next), ...(answer !== undefined && { answer }) };
   } catch (error) {
     context.signal.throwIfAborted();
@@ -21,6 +28,16 @@ export async function runStage(stage: ChatStage, request: ChatRequest, context: 
     }
     throw stage.retry || StageError.is(error) ? error : new StageError(reasonOf(error), { cause: error });
   }
+}
+
+/** Gives up shortly before Temporal would, whose timeout fails the run. */
+function runInTime(stage: ChatStage, request: ChatRequest, context: ChatStageContext): Promise<unknown> {
+  const { timing } = resolvePolicy(stage.name, stage, stage.local === true ? "local" : "code");
+  const timeout = Math.min(timing.startToClose, timing.scheduleToClose, LONGEST_TIMER_MS);
+  const ms = Math.ceil(timeout - Math.min(timeout / 5, 5_000));
+  return withTimeLimit({ what: "The stage", ms, signal: context.signal }, (signal) =>
+    stage.run(request, { ...context, signal }),
+  );
 }
 
 function checkResult(request: ChatRequest, returned: unknown): z.output<typeof resultSchema> {

@@ -89,6 +89,13 @@ describe("stages", () => {
     expect((await output()).content).toBe("Recovered");
   });
 
+  test("one that fails open does so when it overruns its timeout", async ({ rig }) => {
+    const stuck = chatStage("stuck", () => new Promise(() => {}), { failOpen: true, startToCloseTimeout: "3s" });
+    const { output, events } = await turn(rig, { stages: [stuck] });
+    expect((await output()).modelUsed).toBe("gpt-5.4");
+    expect(ofKind(events, "stage:warning")).toMatchObject([{ stageId: "stuck", code: "failed_open" }]);
+  });
+
   test("built-in ones fail open, and say so in an event", async ({ rig }) => {
     const stages = [
       rules([{ name: "bad", answer: fails("rule") }]),
@@ -126,6 +133,12 @@ describe("stages", () => {
 });
 
 describe("the router", () => {
+  test("has the pipeline's model as the fallback of its pick", async ({ rig }) => {
+    rig.sim.next({ httpError: { status: 429, code: "insufficient_quota" } });
+    const { output } = await turn(rig, { router: { models: [small], route: () => ({ model: small }) } });
+    expect(await output()).toMatchObject({ modelUsed: "gpt-5.4", metadata: { "router.model": "gpt-5.4-mini" } });
+  });
+
   test.for([
     ["picks", () => ({ model: small, reason: "easy" }), "gpt-5.4-mini", { "router.reason": "easy" }],
     ["picks nothing", () => undefined, "gpt-5.4", {}],

@@ -1,8 +1,9 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { describeIssues } from "../../models/answer.js";
 import type { FunctionTool, ToolContext } from "../../models/model.js";
+import { canonicalJson } from "../../protocol/canonical-json.js";
 import { findNonJson } from "../../protocol/json.js";
 import { type ChatStage, type ChatStageContext, chatStage, reasonOf } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
@@ -44,7 +45,7 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
     const owner = scope ? await scope(request, name) : "everyone";
     if (!ttl || owner === undefined || owner === null || owner === "") return run(context.signal);
 
-    const key = cacheKey([context.pipelineId, owner, name, args]);
+    const key = hash("sha256", canonicalJson([context.pipelineId, owner, name, args]));
     let result = inFlight.get(key);
     if (!result) {
       // Other turns may come to wait for this call, so cancelling this turn does not stop it.
@@ -123,13 +124,4 @@ async function readThrough(
   const result = await run();
   await attempt(() => cache.set(key, result, ttl));
   return result;
-}
-
-/** The order of an object's keys does not count. */
-function cacheKey(parts: JsonValue): string {
-  const sorted = (_: string, value: unknown): unknown =>
-    value && typeof value === "object" && !Array.isArray(value)
-      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : value;
-  return createHash("sha256").update(JSON.stringify(parts, sorted)).digest("hex");
 }
