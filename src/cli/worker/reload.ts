@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type FSWatcher, watch } from "chokidar";
 import { whenAborted } from "../interruption.js";
 import { oneLine } from "../terminal/plain-text.js";
-import { forkWorker } from "./worker-process.js";
+import { forkWorker, type WorkerProcess } from "./worker-process.js";
 
 /** Editors save in several writes, and a formatter may follow. */
 const SETTLE_MS = 100;
@@ -18,12 +18,15 @@ export async function serveAndReload(file: string, env: NodeJS.ProcessEnv, signa
       .on("all", (_, path) => SOURCE.test(path) && onSave(path))
       .on("error", (error) => console.error(oneLine(`Some saves may be missed: ${error}`)));
   const imports = listen(watch(file, { ignoreInitial: true }));
+  const alive = new Set<WorkerProcess>();
 
   while (!signal.aborted) {
     const saved = new Promise<string>((resolve) => {
       onSave = resolve;
     });
     const worker = forkWorker(file, { env, onImport: (path) => imports.add(path) });
+    alive.add(worker);
+    void worker.exited.then(() => alive.delete(worker));
     void worker.ready.then((pipelines) => pipelines && console.error(oneLine(`Serving ${pipelines.join(", ")}.`)));
 
     if (await Promise.race([worker.exited.then(() => true), saved.then(() => false), stopped])) {
@@ -34,8 +37,11 @@ export async function serveAndReload(file: string, env: NodeJS.ProcessEnv, signa
       await nearby.close();
     }
     if (!signal.aborted) console.error(oneLine(`${relative(".", await saved)} changed. Reloading.`));
-    await Promise.all([worker.stop(), sleep(SETTLE_MS)]);
+    // It finishes beside its successor, so a save neither waits for a paid call nor loses it.
+    worker.drain();
+    await sleep(SETTLE_MS);
   }
+  await Promise.all([...alive].map((worker) => worker.stop()));
   await imports.close();
 }
 

@@ -17,12 +17,15 @@ export interface WorkerProcess {
   /** The pipelines that it serves, once it does; undefined if it ended first, having printed why. */
   ready: Promise<string[] | undefined>;
   exited: Promise<unknown>;
-  /** Lets it hand its calls over, and waits until it has gone. */
+  /** Tells it to take no more work, and to end once its calls are finished or handed over. */
+  drain(): void;
+  /** Drains it, kills it if that takes too long, and waits until it has gone. */
   stop(): Promise<void>;
   kill(): Promise<void>;
 }
 
-const STOP_TIMEOUT_MS = 15_000;
+/** A worker may take 30 s to hand its calls over. */
+const STOP_TIMEOUT_MS = 35_000;
 /** A missing configuration file means no profiles. An empty one is an error. */
 const NO_SUCH_FILE = fileURLToPath(new URL("./no-profiles.toml", import.meta.url));
 
@@ -48,13 +51,14 @@ export function forkWorker(file: string, { env, quiet, onImport }: ForkOptions):
     child.kill("SIGKILL");
     await exited;
   };
+  const drain = (): void => void child.kill("SIGTERM");
   const stop = async (): Promise<void> => {
-    child.kill("SIGTERM");
+    drain();
     const timer = setTimeout(kill, STOP_TIMEOUT_MS);
     await exited;
     clearTimeout(timer);
   };
-  return { pid: child.pid, ready, exited, stop, kill };
+  return { pid: child.pid, ready, exited, drain, stop, kill };
 }
 
 /** This process's environment, for an embedded server: any Temporal Cloud key, namespace or profile is left out. */
