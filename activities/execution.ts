@@ -4,12 +4,11 @@ import type { Fact } from "../src/protocol/facts.js";
 import type { StepArgs, StepInput, StepMemory } from "../src/protocol/steps.js";
 import { QUERY } from "../src/protocol/wire.js";
 import { type Baton, batonOf } from "./hand-over.js";
+import type { HeartbeatLoad } from "./heartbeat-load.js";
 import { callRun, Outbox, RunUnreachable, runOf } from "./outbox.js";
 
 /** `replaced`: Temporal no longer knows this execution, because it timed out or its run has closed. */
 export type StopReason = "cancelled" | "shutdown" | "timeout" | "replaced";
-
-const HEARTBEAT_MS = 2_000;
 
 export function digestOf(value: unknown): string {
   return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
@@ -29,7 +28,7 @@ export class Execution {
   stopped?: StopReason;
 
   private readonly controller = new AbortController();
-  private readonly heartbeats?: NodeJS.Timeout;
+  private heartbeats?: NodeJS.Timeout;
   private deadline?: NodeJS.Timeout;
   private drain?: NodeJS.Timeout;
   private drainMs = 0;
@@ -37,8 +36,10 @@ export class Execution {
   constructor(
     readonly context: Context,
     readonly args: StepArgs,
+    private readonly load: HeartbeatLoad,
     onFact: (fact: Fact) => void,
   ) {
+    load.executions++;
     this.signal = this.controller.signal;
     this.memory = args.memory;
     this.outbox = new Outbox(context, args.step, onFact);
@@ -53,8 +54,9 @@ export class Execution {
       context.heartbeat({ ended, crashes } satisfies Baton);
       // A shutdown uses up Temporal's signal, and a cancel may follow it.
       if (context.cancellationSignal.aborted) this.heedTemporal();
+      this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
     };
-    this.heartbeats = setInterval(beat, Math.min(HEARTBEAT_MS, heartbeatTimeoutMs / 2));
+    this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
   }
 
   get idempotencyKey(): string {
@@ -110,7 +112,8 @@ export class Execution {
   }
 
   close(): void {
-    clearInterval(this.heartbeats);
+    this.load.executions--;
+    clearTimeout(this.heartbeats);
     clearTimeout(this.deadline);
     clearTimeout(this.drain);
   }

@@ -3,6 +3,7 @@ import type { StepArgs } from "../src/protocol/steps.js";
 import { ACTIVITY, type CancelArgs, type PlanArgs } from "../src/protocol/wire.js";
 import { CallSlots } from "./call-slots.js";
 import { EarlierRuns } from "./earlier-runs.js";
+import { HeartbeatLoad } from "./heartbeat-load.js";
 import { describe, plan } from "./plan.js";
 import { runStep } from "./run-step.js";
 import { TextPacer } from "./text-lane.js";
@@ -22,6 +23,7 @@ async function cancel(
 export function createActivities(settings: Pick<WorkerState, "catalogue" | "payloadLimit" | "payloadDir">): object {
   const worker: WorkerState = {
     ...settings,
+    heartbeats: new HeartbeatLoad(),
     slots: new CallSlots(),
     pacer: new TextPacer(),
     earlierRuns: new EarlierRuns(),

@@ -68,7 +68,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const options = parseOptions(args);
   const pipeline = findPipeline(worker, args.pipeline, options);
   if (!pipeline) return null;
-  const planned: Planned = { plan: pipeline.plan, payloadLimit: worker.payloadLimit };
+  const planned: Planned = { plan: worker.heartbeats.fit(pipeline), payloadLimit: worker.payloadLimit };
   const [source] = options.sources ?? [];
   const earlier = source && (await worker.earlierRuns.read(Context.current().client, source))?.parsed;
   try {

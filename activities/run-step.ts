@@ -30,7 +30,7 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
   const escalate: Report = { step: args.step, facts: [], escalate: { delayMs: 0 } };
   if (!stage || !policy) return context.info.isLocal ? escalate : passToOthers(worker, context, args);
 
-  const execution = new Execution(context, args, (fact) => countFact(context, args, fact));
+  const execution = new Execution(context, args, worker.heartbeats, (fact) => countFact(context, args, fact));
   const limits: Limits = { retry: policy.retry };
   return traceStep(context, args, async () => {
     try {

@@ -7,8 +7,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
-import { connect } from "restage/client";
+import { connect, type RestageClient } from "restage/client";
 import { startSimulator, startTemporal } from "restage/testing";
+import { runBatch } from "../src/cli/batch/index.js";
 import { spawnWorker } from "../test/support/spawn-worker.js";
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
@@ -45,6 +46,8 @@ async function setUp(rows: number, chunkDelayMs: number) {
   return {
     sim,
     texts,
+    input,
+    out,
     address: temporal.address,
     batch: () =>
       execa(process.execPath, ["--import", REPORT_PEAK, CLI, "batch", "once", input, "--out", out], {
@@ -105,13 +108,27 @@ async function recovery(rows: number): Promise<void> {
   if (right.length !== rows || paid - withNoSavedId !== rows) process.exitCode = 1;
 }
 
-async function memory(rows: number) {
+/**
+ * The command at the end of a batch, when it holds the most: it finds all but the last rows finished, and runs those.
+ * Running every row would take an hour on two cores, so the earlier results are written by a client that starts nothing.
+ */
+async function memory(rows: number, run: number) {
   await using rig = await setUp(rows, 0);
+  await using client = await connect({ address: rig.address, taskQueue: "bench" });
+  const all = readFileSync(rig.input, "utf8");
+  writeFileSync(rig.input, all.split("\n").slice(0, -run).join("\n"));
+  const result = async () => ({ output: "An earlier answer.", usage: { input: 50, output: 5 } });
+  const idle = { describe: (id: string) => client.describe(id), start: async () => ({ result }) };
+  await runBatch(idle as unknown as RestageClient, { pipeline: "once", rows: rig.input, out: rig.out });
+  writeFileSync(rig.input, all);
+
   const began = Date.now();
   const peakMB = await completes(rig.batch());
-  const rowsPerSecond = Math.round((rows * 1000) / (Date.now() - began));
-  return { rows, results: rig.lines().length, peakMB, rowsPerSecond, peakMBWhenRepeated: await completes(rig.batch()) };
+  const seconds = Math.round((Date.now() - began) / 1000);
+  return { rows, run: rig.sim.ledger.length, results: rig.lines().length, peakMB, seconds };
 }
 
 if (positionals[0] !== "memory") await recovery(scaled(2_000));
-if (positionals[0] !== "recovery") console.table([await memory(scaled(10_000)), await memory(scaled(100_000))]);
+if (positionals[0] !== "recovery") {
+  console.table([await memory(scaled(10_000), scaled(1_000)), await memory(scaled(100_000), scaled(1_000))]);
+}

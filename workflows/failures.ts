@@ -5,6 +5,7 @@ import {
   isCancellation,
   TimeoutFailure,
 } from "@temporalio/workflow";
+import { messageOf } from "../src/protocol/error-message.js";
 import type { Fact } from "../src/protocol/facts.js";
 import type { Failure } from "../src/protocol/result.js";
 
@@ -37,7 +38,7 @@ export function toStepFailure(error: unknown): StepFailure {
     const last = inner.cause ? ` The last attempt said: ${inner.cause.message}` : "";
     return new StepFailure({ code: "timeout", message: (TIMEOUTS[inner.timeoutType ?? ""] ?? "it timed out.") + last });
   }
-  const message = inner instanceof Error ? inner.message : String(inner);
+  const message = messageOf(inner);
   if (!(inner instanceof ApplicationFailure)) return new StepFailure({ code: "error", message });
   // Restage's activities attach their unreported facts, and no others run here.
   const facts = Array.isArray(inner.details?.[0]) ? (inner.details[0] as Fact[]) : [];

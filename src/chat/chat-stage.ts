@@ -40,10 +40,3 @@ export function chatStage(name: string, run: ChatStageFunction, options: ChatSta
   if (typeof run !== "function") throw new TypeError("chatStage takes a name and then a function.");
   return { ...options, name: name || "unnamed_stage", run };
 }
-
-/** The message of whatever was thrown. */
-export function reasonOf(error: unknown): string {
-  // Node reports a refused connection to a name with several addresses as an AggregateError with no message.
-  if (error instanceof AggregateError && !error.message) return error.errors.map(reasonOf).join("; ");
-  return error instanceof Error ? error.message || error.name : String(error);
-}

@@ -1,5 +1,6 @@
 import { type Model, modelName } from "../models/model.js";
-import { type ChatStageContext, reasonOf } from "./chat-stage.js";
+import { messageOf } from "../protocol/error-message.js";
+import type { ChatStageContext } from "./chat-stage.js";
 import type { ChatRequest, JsonValue } from "./request.js";
 import { withTimeLimit } from "./time-limit.js";
 
@@ -52,7 +53,7 @@ export async function decideRoute(
     return { index, metadata };
   } catch (error) {
     signal.throwIfAborted();
-    warn("failed_open", reasonOf(error));
-    return { metadata: { "router.error": reasonOf(error) } };
+    warn("failed_open", messageOf(error));
+    return { metadata: { "router.error": messageOf(error) } };
   }
 }

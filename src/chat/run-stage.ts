@@ -2,7 +2,8 @@ import { z } from "zod";
 import { describeIssues } from "../models/answer.js";
 import { resolvePolicy } from "../pipeline/policy.js";
 import { StageError } from "../pipeline/stage-error.js";
-import { type ChatStage, type ChatStageContext, reasonOf } from "./chat-stage.js";
+import { messageOf } from "../protocol/error-message.js";
+import type { ChatStage, ChatStageContext } from "./chat-stage.js";
 import { type ChatPatch, diffRequest } from "./patch.js";
 import { type ChatRequest, chatRequestSchema } from "./request.js";
 import { withTimeLimit } from "./time-limit.js";
@@ -23,10 +24,10 @@ export async function runStage(stage: ChatStage, request: ChatRequest, context: 
   } catch (error) {
     context.signal.throwIfAborted();
     if (stage.failOpen) {
-      context.warn("failed_open", reasonOf(error));
+      context.warn("failed_open", messageOf(error));
       return {};
     }
-    throw stage.retry || StageError.is(error) ? error : new StageError(reasonOf(error), { cause: error });
+    throw stage.retry || StageError.is(error) ? error : new StageError(messageOf(error), { cause: error });
   }
 }
 

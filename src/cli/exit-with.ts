@@ -1,3 +1,4 @@
+import { messageOf } from "../protocol/error-message.js";
 import { EXIT } from "./exit-codes.js";
 import { plainText } from "./terminal/plain-text.js";
 
@@ -9,7 +10,7 @@ export async function exitWith(command: () => Promise<number>): Promise<never> {
     process.exit(EXIT.ok);
   });
   const code = await command().catch((error: unknown) => {
-    console.error(`error: ${plainText(error instanceof Error ? error.message : String(error))}`);
+    console.error(`error: ${plainText(messageOf(error))}`);
     return EXIT.commandFailed;
   });
   // Writes to a pipe are queued, and `process.exit` would drop them.

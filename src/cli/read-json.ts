@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+import { messageOf } from "../protocol/error-message.js";
 
 /** The value of an option that takes JSON, `@file` or `-` for stdin. */
 export async function readJson(option: string, argument: string): Promise<unknown> {
@@ -11,7 +12,7 @@ export async function readJson(option: string, argument: string): Promise<unknow
     const text = new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
     return JSON.parse(text, refuseRounding);
   } catch (cause) {
-    const reason = cause instanceof Error ? cause.message : cause;
+    const reason = messageOf(cause);
     const source = file ?? (argument === "-" ? "stdin" : option);
     throw new Error(`Cannot read ${source} as JSON: ${reason}. ${option} takes JSON, @file or -, in UTF-8 or UTF-16.`);
   }

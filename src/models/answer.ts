@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { messageOf } from "../protocol/error-message.js";
 
 type Issue = z.core.$ZodIssue;
 type Path = readonly PropertyKey[];
@@ -17,7 +18,7 @@ export async function parseAnswer<T>(
     return result.success ? { ok: true, value: result.data } : { ok: false, error: describeIssues(result.error, raw) };
   } catch (error) {
     // zod lets a transform's exception through, and `JSON.parse` or `new URL` throws because of what the model wrote.
-    return { ok: false, error: shorten(error instanceof Error ? error.message : String(error), MAX_ISSUE_LENGTH) };
+    return { ok: false, error: shorten(messageOf(error), MAX_ISSUE_LENGTH) };
   }
 }
 

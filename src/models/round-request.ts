@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { z } from "zod";
+import { messageOf } from "../protocol/error-message.js";
 import type { Message } from "../protocol/transcript.js";
 import { type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
 import { ModelError } from "./model-error.js";
@@ -80,6 +81,6 @@ function jsonSchema(schema: z.ZodType, subject: string): Record<string, unknown>
   try {
     return strictSchema(schema).jsonSchema;
   } catch (error) {
-    throw invalidRequest(`${subject} cannot be sent: ${error instanceof Error ? error.message : error}`);
+    throw invalidRequest(`${subject} cannot be sent: ${messageOf(error)}`);
   }
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { messageOf } from "../protocol/error-message.js";
 import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
 import { parseAnswer } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
@@ -51,7 +52,7 @@ export async function runToolCall(
     const result = await checked.tool.run?.(checked.args, { signal, idempotencyKey: randomUUID() });
     return { ...message, content: toolResultText(result) };
   } catch (error) {
-    const reason = error instanceof Error ? error.message : String(error);
+    const reason = messageOf(error);
     return { ...message, content: `Tool "${call.name}" failed: ${reason}`, isError: true };
   }
 }

@@ -1,3 +1,4 @@
+import { messageOf } from "../protocol/error-message.js";
 import { RESERVED_PREFIX } from "../protocol/wire.js";
 
 /** Throws for a mistake in a definition. `where` reads like `stage "classify"`. */
@@ -44,6 +45,6 @@ export function checkWith<T>(where: string, field: string, check: () => T): T {
   try {
     return check();
   } catch (error) {
-    refuse(where, `"${field}": ${error instanceof Error ? error.message : error}`);
+    refuse(where, `"${field}": ${messageOf(error)}`);
   }
 }

@@ -16,7 +16,7 @@ export interface PolicyOptions {
   scheduleToCloseTimeout?: Duration;
   /** The wait for a worker. Default: none but `scheduleToCloseTimeout`. */
   scheduleToStartTimeout?: Duration;
-  /** How soon a dead worker is noticed. Default 30 s; 4 s where the call can be resumed, as a mistake is then free. */
+  /** How soon a dead worker is noticed. Default 30 s. Where a call can be resumed a mistake is free: 3 s, more under load. */
   heartbeatTimeout?: Duration;
 }
 
@@ -36,6 +36,8 @@ export interface Retry extends Backoff {
 export interface Policy {
   retry: Retry;
   timing: Timing;
+  /** Whether the heartbeat timeout is Restage's choice, which a busy worker may lengthen. */
+  defaultHeartbeat: boolean;
 }
 
 const CODE = { first: 1_000, longest: 60_000, attempts: 3, startToClose: 600_000, heartbeat: 30_000 };
@@ -44,7 +46,7 @@ const DEFAULTS = {
   code: CODE,
   local: { ...CODE, startToClose: 30_000 },
   model: MODEL,
-  resumableModel: { ...MODEL, heartbeat: 4_000 },
+  resumableModel: { ...MODEL, heartbeat: 3_000 },
 };
 
 /** What Temporal waits after a model stage's worker has died. The waits after failures come from `Retry`. */
@@ -85,6 +87,7 @@ export function resolvePolicy(where: string, options: PolicyOptions, kind: keyof
   const scheduleToClose = options.scheduleToCloseTimeout ?? Math.max(86_400_000, 3 * startToClose);
   return {
     retry: { ...backoff, maximumAttempts, nonRetryableErrorTypes },
+    defaultHeartbeat: options.heartbeatTimeout === undefined,
     timing: {
       startToClose,
       scheduleToClose: toMs(where, "scheduleToCloseTimeout", scheduleToClose),

@@ -24,7 +24,7 @@ export const MODEL_QUEUE_MS = 600_000;
 export const VERSION_PATIENCE_MS = 600_000;
 
 /**
- * How long a workflow task that died with its worker holds up a run. It matches a model stage's heartbeat timeout:
+ * How long a workflow task that died with its worker holds up a run. A take-over needs about as long anyway, so
  * less would gain nothing, and would expire on a busy worker. External storage works inside that task.
  */
 export function workflowTaskTimeoutMs(payloadLimit: number): number {

@@ -71,7 +71,8 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     namespace: settings.namespace,
     // How long a run's next task waits for the worker that last had it, which may be dead.
     stickyQueueScheduleToStartTimeout: "1s",
-    maxHeartbeatThrottleInterval: "1s",
+    // Activities space their own heartbeats.
+    maxHeartbeatThrottleInterval: 500,
     // Model calls mostly wait, so Temporal's default of 100 is far too few.
     ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
     ...(mustBundle ? workflowSource : { workflowBundle }),

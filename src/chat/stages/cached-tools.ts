@@ -4,8 +4,9 @@ import { z } from "zod";
 import { describeIssues } from "../../models/answer.js";
 import type { FunctionTool, ToolContext } from "../../models/model.js";
 import { canonicalJson } from "../../protocol/canonical-json.js";
+import { messageOf } from "../../protocol/error-message.js";
 import { findNonJson } from "../../protocol/json.js";
-import { type ChatStage, type ChatStageContext, chatStage, reasonOf } from "../chat-stage.js";
+import { type ChatStage, type ChatStageContext, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
 import type { ChatRequest, ChatToolCall, JsonValue } from "../request.js";
 import { memoryCache, type ToolCache } from "../stores/tool-cache.js";
@@ -65,8 +66,8 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
           call.result = await resultOf(call, request, { ...context, idempotencyKey });
         } catch (error) {
           context.signal.throwIfAborted();
-          context.warn("failed_open", `Tool "${call.name}" failed: ${reasonOf(error)}`);
-          call.result = reasonOf(error);
+          context.warn("failed_open", `Tool "${call.name}" failed: ${messageOf(error)}`);
+          call.result = messageOf(error);
           call.isError = true;
         }
       };
@@ -116,7 +117,7 @@ async function readThrough(
 ): Promise<string> {
   const attempt = <T>(use: () => Promise<T>): Promise<T | undefined> =>
     withTimeLimit({ what: "it", ms: CACHE_TIMEOUT_MS }, use).catch((error) => {
-      warn("failed_open", `The tool cache failed: ${reasonOf(error)}`);
+      warn("failed_open", `The tool cache failed: ${messageOf(error)}`);
       return undefined;
     });
   const cached = await attempt(() => cache.get(key));

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type ChatStage, chatStage, reasonOf } from "../chat-stage.js";
+import { messageOf } from "../../protocol/error-message.js";
+import { type ChatStage, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
 import type { ChatRequest } from "../request.js";
 
@@ -30,7 +31,7 @@ export function rules(list: readonly Rule[]): ChatStage {
           request.metadata["rules.matched"] = rule.name;
           return { answer };
         } catch (error) {
-          warn("failed_open", `Rule "${rule.name}" failed: ${reasonOf(error)}`);
+          warn("failed_open", `Rule "${rule.name}" failed: ${messageOf(error)}`);
         }
       }
     },

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { valuesOf } from "../../models/strict-schema-source.js";
+import { messageOf } from "../../protocol/error-message.js";
 import type { InputField } from "./input-fields.js";
 
 export type Parsed = { value: unknown } | { problem: string };
@@ -114,7 +115,7 @@ export function parseJson(text: string): Parsed {
     if (rounded === undefined) return { value };
     return { problem: `has a number at "${rounded}" that is too large to be held exactly. Write it as a string` };
   } catch (error) {
-    return { problem: `is not JSON (${error instanceof Error ? error.message : error})` };
+    return { problem: `is not JSON (${messageOf(error)})` };
   }
 }
 
