@@ -65,14 +65,20 @@ export class Execution {
 
   /** Fences off earlier executions, then learns what they did. A first execution has none, and skips both. */
   async takeOver(): Promise<void> {
-    const { attempt, isLocal } = this.context.info;
-    if (isLocal || (attempt === 1 && runOf(this.context).runId === this.args.origin)) return;
-    await this.outbox.flush();
+    const { attempt, isLocal, currentAttemptScheduledTimestampMs, heartbeatTimeoutMs = 0 } = this.context.info;
+    if (isLocal) return;
+    if (attempt > 1 || runOf(this.context).runId !== this.args.origin) await this.outbox.flush();
+    // A paused worker is still handed tasks, and finds them when it wakes. Others may have done them by then.
+    else if (Date.now() - currentAttemptScheduledTimestampMs < heartbeatTimeoutMs) return;
     await this.recall();
   }
 
+  /** Asks the run what it remembers, and stops here if the step has gone to a newer execution or has ended. */
   async recall(): Promise<void> {
-    this.memory = await this.query<StepMemory>(QUERY.memory);
+    const memory = await this.query<StepMemory | null>(QUERY.memory);
+    if (memory) this.memory = memory;
+    else this.stop("replaced");
+    this.signal.throwIfAborted();
   }
 
   async input(): Promise<StepInput> {
@@ -126,7 +132,9 @@ export class Execution {
   }
 
   private query<T>(name: string): Promise<T> {
-    const answer = callRun(this.context, (run) => run.query<T, [string]>(name, this.args.step));
+    const answer = callRun(this.context, (run) =>
+      run.query<T, [string, number]>(name, this.args.step, this.context.info.attempt),
+    );
     return this.race(
       answer.catch((cause: unknown) => {
         throw new RunUnreachable(`The run could not be queried: ${cause}`, { cause });

@@ -36,7 +36,9 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
     // Only Restage's activities send signals with such names.
     if (isReportSignal(name)) run.apply({ type: "report", report: report as Report });
   });
-  setHandler(defineQuery<StepMemory, [string]>(QUERY.memory), (step) => run.memory(step));
+  setHandler(defineQuery<StepMemory | null, [string, number]>(QUERY.memory), (step, attempt) =>
+    run.awaits(step, attempt) ? run.memory(step) : null,
+  );
   setHandler(defineQuery<StepInput | undefined, [string]>(QUERY.input), (step) => run.inputs.get(step));
   CancellationScope.current().cancelRequested.catch(() => run.apply({ type: "cancelling" }));
 

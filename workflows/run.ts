@@ -61,6 +61,11 @@ export class Run {
     this.apply({ type: "report", report });
   }
 
+  /** Whether the step is in flight, and no later Temporal attempt than this one has been heard from. */
+  awaits(step: string, attempt: number): boolean {
+    return this.inputs.has(step) && attempt >= (this.state.steps.get(step)?.owner?.attempt ?? 0);
+  }
+
   memory(step: string): StepMemory {
     return { ...stepMemory(this.state, step), overBudget: this.budget.exhausted || undefined };
   }

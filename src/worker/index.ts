@@ -33,6 +33,13 @@ const workflowSource = {
   bundlerOptions: { preloadModules: [built("workflows/preload.js")] },
 };
 
+/**
+ * The SDK interrupts workflow code after 5 s, taking it for a user's endless loop, and that can abort the process.
+ * No user code runs in this workflow, so it would only ever strike a worker that was paused. The SDK reads this
+ * option but does not declare it.
+ */
+const SURVIVE_PAUSES: object = { isolateExecutionTimeout: "1h" };
+
 /** A Temporal worker that serves some pipelines. Call `run()` on it; SIGTERM makes it hand its calls over and stop. */
 export async function createWorker(options: RestageWorkerOptions): Promise<Worker> {
   const { pipelines, address, profile, ...given } = options;
@@ -71,11 +78,14 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     namespace: settings.namespace,
     // How long a run's next task waits for the worker that last had it, which may be dead.
     stickyQueueScheduleToStartTimeout: "1s",
+    // A paused worker's open polls still take tasks, and each such task costs a timeout. Temporal's default is 10.
+    maxConcurrentActivityTaskPolls: 3,
     // Activities space their own heartbeats.
     maxHeartbeatThrottleInterval: 500,
     // Model calls mostly wait, so Temporal's default of 100 is far too few.
     ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
     ...(mustBundle ? workflowSource : { workflowBundle }),
+    ...SURVIVE_PAUSES,
     ...given,
     connection,
     dataConverter,

@@ -146,6 +146,27 @@ describe.concurrent("when a paused worker wakes", () => {
     expect(rig.sim.ledger).toMatchObject([{ status: "completed", cancelRequests: 0 }]);
   });
 
+  test("a task that it was handed meanwhile sends no request", async ({ rig, expect }) => {
+    // The second worker runs the workflow and no activities, so the stage's first attempt goes to the paused one.
+    const [worker] = await Promise.all([
+      rig.spawn(FILE, { WORKER_LOG: "DEBUG" }),
+      rig.spawn(FILE, { WORKFLOWS_ONLY: "1" }),
+    ]);
+    const queue = { namespace: "default", taskQueue: { name: rig.taskQueue }, taskQueueType: 2 };
+    await until(async () => (await rig.client.temporal.workflowService.describeTaskQueue(queue)).pollers.length > 0);
+    worker.pause();
+    const run = await rig.client.start("essay", { topic: "bees" });
+    const pending = async () => (await rig.client.temporal.workflow.getHandle(run.id).describe()).raw.pendingActivities;
+    await until(async () => (await pending())[0]?.attempt > 1);
+    rig.sim.next({ chunks, hold: { afterChunks: 20, until: latch() } });
+    await rig.spawn(FILE);
+    await watch(run.events()).sees("stage:llm-response-created");
+    worker.wake();
+    await until(() => worker.log().includes("Left to another execution"));
+    await worker.terminate();
+    expect(rig.sim.ledger).toHaveLength(1);
+  });
+
   for (const when of ["while the run goes on", "after the run has closed"]) {
     test(`the response whose id it had not saved is cancelled ${when}`, async ({ rig, expect }) => {
       const [id, rest] = [latch(), latch()];

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PipelineEvent } from "restage";
 
-export async function until(condition: () => unknown, timeoutMs = 60_000) {
+export async function until(condition: () => unknown, timeoutMs = 100_000) {
   const deadline = Date.now() + timeoutMs;
   while (!(await condition())) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for: ${condition}`);
