@@ -27,6 +27,10 @@ export function scale(features: Feature[], quick: boolean): Promise<void> {
         const options = { env, input: JSON.stringify(job.input) };
         return JSON.parse((await execa(node, [CLI, "run", job.pipeline, "--input", "-"], options)).stdout).output;
       },
+      async "a plain Temporal client"({ pipeline, input }: Job) {
+        const options = { workflowId: crypto.randomUUID(), taskQueue: "restage", args: [input] };
+        return (await client.temporal.workflow.execute(pipeline, options)).output;
+      },
     };
 
     console.log(tableHead(["Feature", "Sizes", "Through", "Usual (ms)", "Ten times (ms)", "Growth"]));
