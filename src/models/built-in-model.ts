@@ -14,7 +14,7 @@ import { amendError, ModelError } from "./model-error.js";
 import { type Round, type RoundRequest, roundFailure } from "./round.js";
 import { firstRound, invalidRequest } from "./round-request.js";
 import { AnswerScrubber, hostedToolSecrets, type Secrets, scrubError } from "./secrets.js";
-import { strictSchema } from "./strict-schema.js";
+import { strictSchema } from "./strict-schema/index.js";
 import { decodeToolCall, parseJson, runToolCall } from "./tool-calls.js";
 
 const DEFAULT_MAX_ROUNDS = 20;

@@ -5,7 +5,7 @@ import type { Message } from "../protocol/transcript.js";
 import { type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
 import { ModelError } from "./model-error.js";
 import type { RoundRequest } from "./round.js";
-import { strictSchema } from "./strict-schema.js";
+import { strictSchema } from "./strict-schema/index.js";
 
 const TOOL_NAME = /^[\w-]{1,64}$/;
 

@@ -3,7 +3,7 @@ import { messageOf } from "../protocol/error-message.js";
 import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
 import { parseAnswer } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
-import { strictSchema } from "./strict-schema.js";
+import { strictSchema } from "./strict-schema/index.js";
 
 export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
 

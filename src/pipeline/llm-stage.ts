@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { HostedTool, Model } from "../models/model.js";
-import { strictSchema } from "../models/strict-schema.js";
+import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { MAX_ROUNDS } from "../protocol/limits.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";

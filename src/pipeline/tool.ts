@@ -1,7 +1,7 @@
 import type { Duration } from "@temporalio/common";
 import type { z } from "zod";
 import type { FunctionTool, ToolContext } from "../models/model.js";
-import { strictSchema } from "../models/strict-schema.js";
+import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson } from "../protocol/json.js";
 import { checkFunction, checkKeys, checkSchema, checkWith, refuse } from "./checks.js";
 import { POLICY_KEYS, type Policy, type PolicyOptions, resolvePolicy, toMs } from "./policy.js";

@@ -8,7 +8,7 @@ import { CompletionReader } from "../../src/models/chat-completions/completion-r
 import { chatBody } from "../../src/models/chat-completions/request-body.js";
 import { classifyError } from "../../src/models/classify-error.js";
 import { firstRound } from "../../src/models/round-request.js";
-import { strictSchema } from "../../src/models/strict-schema.js";
+import { strictSchema } from "../../src/models/strict-schema/index.js";
 import { failure, KEY } from "./providers.js";
 
 const [system, user, assistant] = ["system", "user", "assistant"].map((role) => (content) => ({ role, content }));

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { z } from "zod";
-import { strictSchema } from "../../src/models/strict-schema.js";
+import { strictSchema } from "../../src/models/strict-schema/index.js";
 import { Dice } from "../../src/testing/simulator/dice.js";
 import { sampleValue } from "../../src/testing/simulator/sample-value.js";
 import { strictModeProblem } from "../../src/testing/simulator/strict-mode.js";

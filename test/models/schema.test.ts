@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { parseAnswer } from "../../src/models/answer.js";
-import { strictSchema } from "../../src/models/strict-schema.js";
+import { strictSchema } from "../../src/models/strict-schema/index.js";
 import { strictModeProblem } from "../../src/testing/simulator/strict-mode.js";
 
 const entries = (...pairs) => ({ entries: pairs.map(([key, value]) => ({ key, value })) });

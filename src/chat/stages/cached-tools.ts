@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import pLimit from "p-limit";
+import pMap from "p-map";
 import { z } from "zod";
 import { describeIssues } from "../../models/answer.js";
 import type { FunctionTool, ToolContext } from "../../models/model.js";
@@ -71,8 +71,7 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
           call.isError = true;
         }
       };
-      const limit = pLimit(CONCURRENT_CALLS);
-      await Promise.all(request.toolCalls.map((call, index) => limit(resolve, call, index)));
+      await pMap(request.toolCalls, resolve, { concurrency: CONCURRENT_CALLS });
     },
     { local: ({ toolCalls }) => toolCalls.every(({ result }) => result !== undefined), failOpen: true },
   );

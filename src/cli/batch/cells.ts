@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { valuesOf } from "../../models/strict-schema-source.js";
+import { valuesOf } from "../../models/strict-schema/source.js";
 import { messageOf } from "../../protocol/error-message.js";
 import type { InputField } from "./input-fields.js";
 

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import pMap from "p-map";
 import type { RestageClient } from "../../client/index.js";
 import { StageError } from "../../pipeline/stage-error.js";
 import type { PipelineDescription } from "../../protocol/wire.js";
@@ -10,7 +11,6 @@ import { keyText, type Outcome, type Position, type RowKey, rowKeys } from "./re
 import { ResultsFile } from "./results-file.js";
 import { lockResults } from "./results-lock.js";
 import { openRows, type RowsFile, type RowsOptions } from "./rows.js";
-import { runEach } from "./run-each.js";
 
 export interface BatchOptions extends RowsOptions {
   pipeline: string;
@@ -46,10 +46,7 @@ export async function runBatch(client: RestageClient, options: BatchOptions): Pr
     try {
       const concurrency = options.concurrency ?? DEFAULT_CONCURRENCY;
       const signal = AbortSignal.any([interrupted, lock.lost]);
-      await runEach(rowsToRun(batch, checkRowsUnchanged), { concurrency, signal }, async (row, stopped) => {
-        const outcome = await runRow(client, batch, row);
-        if (!stopped.aborted) record(batch, row, row.key, outcome);
-      });
+      await runRows(client, batch, rowsToRun(batch, checkRowsUnchanged), { concurrency, signal });
     } finally {
       progress.stop();
       lock.lost.throwIfAborted();
@@ -91,6 +88,27 @@ async function* rowsToRun({ rows, results }: Batch, checkUnchanged: () => void):
     yield { ...row, key };
   }
   checkUnchanged();
+}
+
+/** Stops at an abort or the first error. Runs in flight go on, and are left for the next command to record. */
+async function runRows(
+  client: RestageClient,
+  batch: Batch,
+  rows: AsyncIterable<RowToRun>,
+  options: { concurrency: number; signal: AbortSignal },
+): Promise<void> {
+  let stopped = false;
+  const runAndRecord = async (row: RowToRun): Promise<void> => {
+    const outcome = await runRow(client, batch, row);
+    if (!stopped) record(batch, row, row.key, outcome);
+  };
+  try {
+    await pMap(rows, runAndRecord, options);
+  } catch (error) {
+    if (!options.signal.aborted) throw error;
+  } finally {
+    stopped = true;
+  }
 }
 
 /** Throws only for what is no fault of the row, such as a server that is down. */

@@ -1,4 +1,4 @@
-import type { JsonSchema } from "../../models/strict-schema-shape.js";
+import type { JsonSchema } from "../../models/strict-schema/shape.js";
 import { type Notation, parseCell, parseJson } from "./cells.js";
 import { type CsvHeader, findHeader, quoteAll } from "./csv-header.js";
 import { readCsvRecords } from "./csv-records.js";

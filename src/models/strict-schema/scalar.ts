@@ -1,4 +1,4 @@
-import type { JsonSchema, Shape } from "./strict-schema-shape.js";
+import type { JsonSchema, Shape } from "./shape.js";
 
 const FORMATS = new Set(["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"]);
 const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"] as const;

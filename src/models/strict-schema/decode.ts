@@ -1,5 +1,5 @@
-import { hasType, keepsLimits } from "./strict-schema-scalar.js";
-import { type Field, type Outline, ROOT_KEY, resolve, type Shape, takesNull } from "./strict-schema-shape.js";
+import { hasType, keepsLimits } from "./scalar.js";
+import { type Field, type Outline, ROOT_KEY, resolve, type Shape, takesNull } from "./shape.js";
 
 /** A value read as some shape. Among the options of a union, the reading with the least misfit wins. */
 interface Reading {

@@ -1,16 +1,7 @@
 import type { z } from "zod";
-import { enumShapes, scalarShape } from "./strict-schema-scalar.js";
-import {
-  childPath,
-  type Field,
-  isNever,
-  type JsonSchema,
-  NULL,
-  type Outline,
-  refusal,
-  type Shape,
-} from "./strict-schema-shape.js";
-import { asSchema, flatten, inputJsonSchema, REFUSED, referredTo, valuesOf } from "./strict-schema-source.js";
+import { enumShapes, scalarShape } from "./scalar.js";
+import { childPath, type Field, isNever, type JsonSchema, NULL, type Outline, refusal, type Shape } from "./shape.js";
+import { asSchema, flatten, inputJsonSchema, REFUSED, referredTo, valuesOf } from "./source.js";
 
 interface Walk {
   document: JsonSchema;

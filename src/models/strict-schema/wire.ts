@@ -1,4 +1,4 @@
-import { withSendableEnum } from "./strict-schema-scalar.js";
+import { withSendableEnum } from "./scalar.js";
 import {
   childPath,
   type Field,
@@ -9,7 +9,7 @@ import {
   refusal,
   type Shape,
   takesNull,
-} from "./strict-schema-shape.js";
+} from "./shape.js";
 
 /** Strict mode's limits on a whole schema. */
 const LIMITS = { properties: 5_000, "enum values": 1_000, "characters of names and enum values": 120_000 };

@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import { decodeAnswer } from "./strict-schema-decode.js";
-import { outlineOf } from "./strict-schema-outline.js";
-import { wireSchema } from "./strict-schema-wire.js";
+import { decodeAnswer } from "./decode.js";
+import { outlineOf } from "./outline.js";
+import { wireSchema } from "./wire.js";
 
 export interface StrictSchema {
   /** What OpenAI's strict mode takes, for the input side of the zod schema. */

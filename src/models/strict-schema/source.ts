@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { PATTERN_FLAGS } from "./strict-schema-scalar.js";
-import { type JsonSchema, refusal } from "./strict-schema-shape.js";
+import { PATTERN_FLAGS } from "./scalar.js";
+import { type JsonSchema, refusal } from "./shape.js";
 
 /** Holds the reason why a part has no JSON form, until the walk that knows its path reaches it. */
 export const REFUSED = "x-refused";
