@@ -42,14 +42,13 @@ async function crash({ client, simulator, worker, loadWorker }: Deployment, seco
   } satisfies Figures;
 }
 
-export function crashRow(seconds: number, { together }: { together: boolean }): Row {
+export function crashRow(seconds: number): Row {
   return {
     contenders: ALL_CONTENDERS,
-    together,
     async measure(contender, quick) {
       const once = (live?: boolean) => withDeployment(contender, (on) => crash(on, quick ? 3 : seconds, live));
       const figures = await once();
-      if (contender !== "restage" || together) return figures;
+      if (contender !== "restage") return figures;
       return { ...figures, "time lost by a `live` run (s)": (await once(true))[TIME_LOST] };
     },
   };

@@ -8,8 +8,8 @@ import { historySize, manyWatchers, textDelay, textThroughHistory } from "./text
 
 /** By the name that selects each, in the order of the table. */
 export const ROWS: Record<string, Row & { title: string }> = {
-  "crash-10": { title: "10 s answer, killed at 8 s", ...crashRow(10, { together: false }) },
-  "crash-60": { title: "60 s answer, killed at 48 s", ...crashRow(60, { together: true }) },
+  "crash-10": { title: "10 s answer, killed at 8 s", ...crashRow(10) },
+  "crash-60": { title: "60 s answer, killed at 48 s", ...crashRow(60) },
   "text-delay": { title: "Text delay", ...textDelay },
   "text-history": { title: "Text through history", ...textThroughHistory },
   "history-size": { title: "History of a one-stage run", ...historySize },

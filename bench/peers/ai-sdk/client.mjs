@@ -24,7 +24,11 @@ async function* partsOf(handle) {
 export async function start(workflow, workflowId, prompt, { batchMs, watchers }) {
   const handle = await client.workflow.start(workflow, { ...START, workflowId, args: [prompt, { batchMs, watchers }] });
   return {
-    result: () => handle.result(),
+    async result() {
+      const { text, heldMs } = await handle.result();
+      this.heldMs = heldMs;
+      return text;
+    },
     async *text() {
       for await (const part of partsOf(handle)) {
         if (part.type === "text-delta") yield part.delta;

@@ -13,13 +13,14 @@ export async function answer(prompt, { batchMs = 100, watchers = 0 }) {
   const model = modelWith({ ...STREAMING_ACTIVITY, streamingTopic: "text", streamingBatchInterval: batchMs });
   const text = await streamText({ model, prompt }).text;
   // The stream cannot be read once the run has closed, so the run waits for its watchers.
+  const answeredAt = Date.now();
   await condition(() => finished >= watchers, "10s");
   stream.detachPollers();
-  return text;
+  return { text, heldMs: Date.now() - answeredAt };
 }
 
 export async function fiveModels(prompt) {
   let last;
   for (let stage = 0; stage < 5; stage++) last = await generateText({ model: modelWith(ACTIVITY), prompt });
-  return last.text;
+  return { text: last.text, heldMs: 0 };
 }
