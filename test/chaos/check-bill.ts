@@ -14,8 +14,8 @@ const RECONNECT_MS = 10_000;
 
 export interface Bill {
   violations: Violation[];
-  /** The responses that were paid for and lost before their ids were saved, each with what lost it. */
-  window: { responseId: string; cause: Blow["kind"] }[];
+  /** The responses that were paid for and lost before their ids were saved, each with what lost it, and how long after its request. */
+  window: { responseId: string; cause: Blow["kind"]; ageMs: number }[];
 }
 
 /** The ids that a workflow's history held before any later execution of their step was heard from. */
@@ -43,11 +43,13 @@ function byQuestion(ledger: LedgerEntry[]): LedgerEntry[][] {
   return [...groups.values()];
 }
 
-function blowsNear(blows: Blow[], worker: string, at: number): Blow["kind"][] {
+/** The blow that is nearest in time to a worker's request, if any is near enough to have lost it. */
+function blowAt(blows: Blow[], worker: string, at: number): Blow | undefined {
+  const distance = ({ from, to }: Blow) => Math.max(from - at, at - to, 0);
   return blows
     .filter((blow) => blow.kind === "outage" || blow.worker === worker)
     .filter(({ kind, from, to }) => from - NEAR_MS < at && at < to + (kind === "outage" ? RECONNECT_MS : NEAR_MS))
-    .map(({ kind }) => kind);
+    .sort((a, b) => distance(a) - distance(b))[0];
 }
 
 export async function checkBill(
@@ -82,10 +84,10 @@ export async function checkBill(
     for (const entry of unsaved.filter((each) => each !== adopted)) {
       const worker = callerOf(entry);
       const at = requests.find(({ kind, responseId }) => kind === "create" && responseId === entry.id)?.at ?? 0;
-      const near = blowsNear(blows, worker, at);
-      const cause = (["kill", "pause", "outage"] as const).find((kind) => near.includes(kind));
-      if (cause) bill.window.push({ responseId: entry.id, cause });
-      else report(near.includes("stop") ? "sigterm" : "window", `${worker} lost ${entry.id}`);
+      const blow = blowAt(blows, worker, at);
+      const cause = blow?.kind === "stop" ? undefined : blow;
+      if (cause) bill.window.push({ responseId: entry.id, cause: cause.kind, ageMs: cause.from - at });
+      else report(blow ? "sigterm" : "window", `${worker} lost ${entry.id}`);
       // Only a killed worker takes an id with it. One that lives on has to cancel what it no longer needs.
       const killed = blows.some((blow) => blow.kind === "kill" && blow.worker === worker);
       if (isGenerating(entry) && !(cause && killed)) report("stops", `${worker} left ${entry.id} running`);

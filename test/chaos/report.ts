@@ -25,6 +25,7 @@ export function report({ violations, window, blows, outcomes, ledger, requests }
     `Responses  ${tally(ledger.map(({ status }) => status))}`,
     `Resumed    ${ofKind(events, "stage:llm-resumed").length}`,
     `Lost before the id was saved  ${tally(window.map(({ cause }) => `by ${cause}`))}`,
+    `The oldest of them was asked for ${Math.max(0, ...window.map(({ ageMs }) => ageMs))} ms before its blow`,
     "",
     ...verdicts,
   ].join("\n");
