@@ -57,10 +57,9 @@ function checkFrom({ id, stages }: Pipeline, from: string | undefined): void {
   if (from === undefined) return;
   const stage = stages.get(stageOfPath(from));
   if (stage && (stage.id === from || stage.kind === "child")) return;
-  throw new Setback(
-    "unknown_stage",
-    `"${id}" has no stage "${from}". Its stages are ${[...stages.keys()].join(", ")}.`,
-  );
+  const inChild = [...stages.values()].find((each) => each.kind === "child" && each.pipeline.stages.has(from));
+  const advice = inChild ? `Name it as ${inChild.id}/${from}.` : `Its stages are ${[...stages.keys()].join(", ")}.`;
+  throw new Setback("unknown_stage", `"${id}" has no stage "${from}". ${advice}`);
 }
 
 /** The first activity of every run: the plan that it will follow, and its input as the schema parsed it. */

@@ -98,7 +98,10 @@ async function runOwnCode(work: Work, stage: StageDefinition): Promise<Fact[]> {
 async function passToOthers({ catalogue }: WorkerState, context: Context, args: StepArgs): Promise<never> {
   const { pipeline, version, step, toolCall } = args;
   const part = toolCall ? `tool "${toolCall.name}"` : `stage "${stageOfStep(step)}"`;
-  const message = catalogue.explainMissing(`"${pipeline}" version ${version} with ${part}`, context.info.taskQueue);
+  const what = `"${pipeline}" version ${version}`;
+  const message = catalogue.find(pipeline, version)
+    ? `${what} had ${part} when this run began, and has it no longer. Put it back, or cancel the run and rerun it.`
+    : catalogue.explainMissing(`${what} with ${part}`, context.info.taskQueue);
   if (justBeganWaiting(context)) {
     context.log.warn(`A run is waiting: ${message}`);
     const report: Report = { step, facts: [{ type: "warning", code: "waiting_for_worker", message }] };

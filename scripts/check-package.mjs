@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
 import { startTemporal } from "restage/testing";
@@ -21,6 +21,9 @@ const span = input(z.object({ ms: z.number() }));
 const words = stage("words", { needs: { span }, run: ({ span }): string => \`\${prettyMs(span.ms)} \${existsSync("/")}\` });
 export const spell = pipeline("spell", { version: "1", input: span, output: words });
 `;
+
+// `require` is stricter about a dependency's exports than `import` is.
+const EVERY_ENTRY_POINT = ["", "/client", "/worker", "/chat", "/testing"].map((path) => `import "restage${path}";`);
 
 // Without npm's variables, which would carry this checkout's settings into the installs.
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_(?!config_)/.test(name)));
@@ -61,6 +64,8 @@ async function withNpm(tarball) {
   // `npm init` makes a CommonJS project.
   const cwd = project("npm", "commonjs");
   await run("npm", [...NPM_INSTALL, tarball, "zod", "pretty-ms"], { cwd });
+  writeFileSync(join(cwd, "imports.ts"), EVERY_ENTRY_POINT.join("\n"));
+  await run("npx", ["--no", "tsx", "imports.ts"], { cwd });
   await tryOut("npm", cwd, cwd);
 }
 
@@ -82,7 +87,12 @@ async function fromGit() {
   await git("commit", "--no-gpg-sign", "--message", "Snapshot");
 
   const cwd = project("git", "module");
-  await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms"], { cwd });
+  await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms", "@types/node@20"], { cwd });
+  // `tsc --init` asks for declarations, which need a public name for every type that a file exports.
+  cpSync("examples", join(cwd, "examples"), { recursive: true, filter: (path) => !path.includes("browser") });
+  const tsc = resolve("node_modules/.bin/tsc");
+  await run(tsc, ["--init", "--types", "node"], { cwd });
+  await run(tsc, ["--noEmit"], { cwd });
   await tryOut("git", cwd, cwd);
 }
 

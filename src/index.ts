@@ -3,7 +3,7 @@ export { approvalStage } from "./pipeline/approval-stage.js";
 export { mapStage, pipelineStage } from "./pipeline/child-stages.js";
 export type { StageContext } from "./pipeline/definition.js";
 export { llmStage } from "./pipeline/llm-stage.js";
-export { type Input, input, type Optional, optional, type Stage } from "./pipeline/needs.js";
+export { type Input, input, type Optional, optional, type Stage, type Values } from "./pipeline/needs.js";
 export { isPipeline, type Pipeline, pipeline } from "./pipeline/pipeline.js";
 export { stage } from "./pipeline/stage.js";
 export { StageError } from "./pipeline/stage-error.js";

@@ -4,7 +4,9 @@ import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerModules } from "tsx/esm/api";
 // The whole entry point, which the file is about to import: modules load faster before tsx is registered.
 import { isPipeline, type Pipeline } from "../index.js";
+import { messageOf } from "../protocol/error-message.js";
 import { existingFile } from "./existing-file.js";
+import { ownFrames } from "./own-frames.js";
 
 /** The pipelines that `file` exports. `onImport` hears of every file that was loaded for it, even if loading fails. */
 export async function loadPipelines(file: string, onImport?: (path: string) => void): Promise<Pipeline[]> {
@@ -16,7 +18,7 @@ export async function loadPipelines(file: string, onImport?: (path: string) => v
   try {
     exported = await import(pathToFileURL(path).href);
   } catch (cause) {
-    throw new Error(`Cannot load ${file}: ${withOwnFrames(cause)}`, { cause });
+    throw new Error(`Cannot load ${file}: ${explain(cause)}`, { cause });
   } finally {
     for (const required of Object.keys(createRequire(path).cache)) onImport?.(required);
   }
@@ -29,11 +31,8 @@ export async function loadPipelines(file: string, onImport?: (path: string) => v
   return [...new Set(pipelines)];
 }
 
-/** The error and the lines of the user's code that led to it. */
-function withOwnFrames(error: unknown): string {
-  if (!(error instanceof Error)) return String(error);
-  const frames = (error.stack ?? "").split("\n").filter((line) => /^\s+at .*[\\/]/.test(line));
-  return [error.message, ...frames.filter((line) => !/node:|node_modules|[\\/]dist[\\/]src[\\/]/.test(line))].join(
-    "\n",
-  );
+function explain(error: unknown): string {
+  const message = messageOf(error);
+  const cure = message.includes("Top-level await") ? ["Run `npm pkg set type=module`, or name the file .mts."] : [];
+  return [message, ...ownFrames(error), ...cure].join("\n");
 }

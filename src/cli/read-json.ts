@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
-import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { messageOf } from "../protocol/error-message.js";
+import { decodeText } from "./decode-text.js";
 
 /** The value of an option that takes JSON, `@file` or `-` for stdin. */
 export async function readJson(option: string, argument: string): Promise<unknown> {
@@ -9,12 +9,13 @@ export async function readJson(option: string, argument: string): Promise<unknow
   try {
     if (file === undefined && argument !== "-") return JSON.parse(argument, refuseRounding);
     const bytes = await (file === undefined ? buffer(process.stdin) : readFile(file));
-    const text = new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
-    return JSON.parse(text, refuseRounding);
+    return JSON.parse(decodeText(bytes), refuseRounding);
   } catch (cause) {
     const reason = messageOf(cause);
     const source = file ?? (argument === "-" ? "stdin" : option);
-    throw new Error(`Cannot read ${source} as JSON: ${reason}. ${option} takes JSON, @file or -, in UTF-8 or UTF-16.`);
+    throw new Error(
+      `Cannot read ${source} as JSON: ${reason}. ${option} takes JSON, @ and the name of a file, or - for stdin, in UTF-8 or UTF-16.`,
+    );
   }
 }
 

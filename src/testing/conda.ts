@@ -3,7 +3,6 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import envPaths from "env-paths";
-import { execa } from "execa";
 import which from "which";
 
 /** Where Restage keeps the programs that it installs. */
@@ -29,6 +28,7 @@ export async function condaPrefix(name: string, packages: readonly string[]): Pr
   await mkdir(cacheFolder(), { recursive: true });
   const own = await mkdtemp(`${prefix}.`);
   const downloads = join(own, "downloads");
+  const { execa } = await import("execa");
   try {
     await execa(
       installer,

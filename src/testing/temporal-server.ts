@@ -3,7 +3,6 @@ import { mkdir } from "node:fs/promises";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { execa } from "execa";
 import getPort from "get-port";
 import { findTemporalCli } from "./temporal-cli.js";
 
@@ -44,6 +43,8 @@ const WATCHDOG = "process.stdin.resume().on('close', () => process.kill(Number(p
 
 /** Starts a Temporal dev server on loopback. It ends with this process, however that ends. */
 export async function startTemporal(options: TemporalServerOptions = {}): Promise<TemporalServer> {
+  // Not at the top: a CommonJS project's tests would `require` it, which one of its dependencies refuses.
+  const { execa } = await import("execa");
   const cli = await findTemporalCli();
   const port = await claimPort(options.port, "Temporal");
   const withUi = options.ui ?? options.uiPort !== undefined;
@@ -95,9 +96,12 @@ async function claimPort(port: number | undefined, purpose: string): Promise<num
   try {
     await once(probe, "listening");
   } catch (cause) {
-    throw new Error(`Port ${port} is not free for ${purpose}. Stop what is using it, or choose another port.`, {
-      cause,
-    });
+    throw new Error(
+      `Port ${port} is not free for ${purpose}. Stop what is using it, or choose another (restage dev takes --port and --ui-port).`,
+      {
+        cause,
+      },
+    );
   }
   await once(probe.close(), "close");
   return port;
@@ -106,6 +110,7 @@ async function claimPort(port: number | undefined, purpose: string): Promise<num
 /** Newer Web UIs fetch a news feed unless told not to, and older CLIs refuse the flag. */
 async function noNewsFlag(cli: string): Promise<string[]> {
   const flag = "--ui-disable-news-fetch";
+  const { execa } = await import("execa");
   const { stdout } = await execa(cli, ["server", "start-dev", "--help"], { reject: false });
   return stdout?.includes(flag) ? [flag] : [];
 }

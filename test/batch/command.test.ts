@@ -6,14 +6,14 @@ import { expect, onTestFinished } from "vitest";
 import { keyText, rowKeys } from "../../src/cli/batch/result-line.js";
 import { test } from "../support/rig.js";
 import { latch } from "../support/watch.js";
-import { once, twice } from "./fixtures/orders.mjs";
+import { gated, once, twice } from "./fixtures/orders.mjs";
 import { scratchFolder } from "./scratch-folder.js";
 
 const CLI = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
 
 async function setUp(rig) {
   const folder = scratchFolder();
-  await rig.serve([once, twice]);
+  await rig.serve([gated, once, twice]);
   rig.sim.reply(({ user }) => `re ${user}`);
   return {
     folder,
@@ -165,6 +165,7 @@ test("a mistake in the command costs nothing and overwrites nothing", async ({ r
   const mistakes = [
     [{ out: "link" }, "is the rows file"],
     [{ out: "other.csv" }, "not a result"],
+    [{ out: "results.csv" }, "ends in .jsonl"],
     [{ rows: "other.csv" }, 'names "text"'],
     [{ pipeline: "thrice" }, "thrice"],
   ];
@@ -173,4 +174,16 @@ test("a mistake in the command costs nothing and overwrites nothing", async ({ r
   );
   expect([folder.read("rows.csv"), folder.read("other.csv"), paidFor()]).toEqual(["text\na", "body\na", []]);
   expect(existsSync(folder.path("out.jsonl"))).toBe(false);
+});
+
+test("a batch says when its rows wait for a person", async ({ rig }) => {
+  const { writeRows, batch, outputs } = await setUp(rig);
+  writeRows("a", "b");
+  const command = batch({ pipeline: "gated" });
+  for await (const line of command.iterable({ from: "stderr" })) {
+    if (line.includes("2 to answer: restage ls --waiting")) break;
+  }
+  for (const { id } of await rig.client.list({ waiting: true })) await rig.client.get(id).answer("sign-off", true);
+  expect((await command).exitCode).toBe(0);
+  expect(outputs()).toEqual([true, true]);
 });

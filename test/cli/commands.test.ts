@@ -76,6 +76,15 @@ test("a failed run exits 1 and names the stage, the code and the cause", async (
   expect(stderr).toContain("restage show 'bad one'");
 });
 
+test("a bug in a stage is shown with its line and all its attempts", async () => {
+  const run = await cli("run", "buggy", "--id", "bug", ...note(""));
+  const show = await cli("show", "bug");
+  const place = /reading 'field'\)\n +at .*fixtures.pipelines\.ts:\d+:\d+\)?$/m;
+  expect(run.stderr).toMatch(place);
+  expect(show.stdout).toMatch(place);
+  expect(show.stdout).toMatch(/✗ slip .*attempt 3\n/);
+});
+
 test("--token-budget stops the next call", async () => {
   const { exitCode, stderr } = await cli("run", "triage", "--token-budget", "1", ...note("help"));
   expect({ exitCode, stderr }).toEqual({ exitCode: 1, stderr: expect.stringContaining("budget") });

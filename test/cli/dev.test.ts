@@ -3,6 +3,7 @@ import { join } from "node:path";
 import getPort from "get-port";
 import { startSimulator } from "restage/testing";
 import { expect, onTestFinished, test } from "vitest";
+import { latch } from "../support/watch.js";
 import { launch, project, restage } from "./restage.js";
 
 const PIPELINE = `
@@ -51,6 +52,24 @@ test.each(["module", "commonjs"])(
     expect(await greet()).toBe("Hi Ada");
   },
 );
+
+test("dev takes its key from .env, and replaces a worker that is killed in mid-answer", async () => {
+  const { write, cli, start } = await setUp("module");
+  await using provider = await startSimulator();
+  const rest = latch();
+  provider.next({ chunks: ["Roses ", "are ", "red."], hold: { afterChunks: 1, until: rest } });
+  write(".env", Buffer.from(`\ufeffOPENAI_API_KEY="sk-mine"\r\nOPENAI_BASE_URL=${provider.url}\r\n`, "utf16le"));
+  const dev = start();
+  await dev.prints("Serving hello@1");
+  await cli(["run", "hello", "--id", "poem", "--input", '"Ada"', "--detach"]);
+  await expect.poll(async () => (await cli(["show", "poem"])).stdout).toMatch(/^(?=.*✓ greet)(?=.*resp_)/s);
+
+  process.kill(Number(dev.output().match(/worker process (\d+)/)[1]), "SIGKILL");
+  await dev.prints("The worker died. Starting another.");
+  rest.release();
+  expect((await cli(["watch", "poem"])).stdout).toContain('"poem":"Roses are red."');
+  expect(provider.ledger).toMatchObject([{ request: { headers: { authorization: "Bearer sk-mine" } } }]);
+});
 
 test("dev keeps runs and large payloads across a restart, and uses a key when there is one", async () => {
   const { cwd, port, cli, start } = await setUp("commonjs");

@@ -131,6 +131,22 @@ test("a parked run stays on its version through a deploy, and says which one it 
   expect(ofKind(await collect(run.events()), "stage:retry")).toEqual([]);
 });
 
+test("a run whose stage was renamed under it says so", async ({ rig }) => {
+  const version = (id) => define("p", stage(id, { needs: { limit }, run: () => 1 }));
+  const first = await rig.serve([version("pay")]);
+  const run = await rig.client.start("p", "c1");
+  const watcher = watch(run.events());
+  await watcher.sees("stage:approval-requested");
+  await first.stop();
+
+  await rig.serve([version("settle")]);
+  await run.answer("limit", { amount: 1 });
+  await watcher.sees("stage:warning");
+  expect(ofKind(watcher.events, "stage:warning")[0].message).toContain('had stage "pay" when this run began');
+  await run.cancel();
+  await expect(run.result()).rejects.toMatchObject({ code: "cancelled" });
+});
+
 test("in a rolling deploy each run finds the worker that has its version", async ({ rig }) => {
   const versions = ["1", "2"].map((version) => {
     const first = stage("first", { retry: { maximumAttempts: 1 }, run: () => version });

@@ -83,6 +83,7 @@ test("from reaches into a map: one item, or one stage of every item", async ({ r
   for (const from of ["each/sayy", "each[3]", "each/say/more"]) {
     await expect((await run.rerun({ from })).result()).rejects.toMatchObject({ code: "unknown_stage" });
   }
+  await expect((await run.rerun({ from: "say" })).result()).rejects.toThrow("Name it as each/say.");
 });
 
 test("a stage that ran without a failed optional need runs again once that need completes", async ({ rig }) => {

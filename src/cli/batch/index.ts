@@ -6,6 +6,7 @@ import type { PipelineDescription } from "../../protocol/wire.js";
 import { existingFile } from "../existing-file.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption } from "../interruption.js";
+import { countApprovals } from "./approvals.js";
 import { Progress } from "./progress.js";
 import { keyText, type Outcome, type Position, type RowKey, rowKeys } from "./result-line.js";
 import { ResultsFile } from "./results-file.js";
@@ -44,6 +45,7 @@ export async function runBatch(client: RestageClient, options: BatchOptions): Pr
     await takeStock(batch);
     progress.start();
     try {
+      using _approvals = countApprovals(client, runIdPrefix(results), progress);
       const concurrency = options.concurrency ?? DEFAULT_CONCURRENCY;
       const signal = AbortSignal.any([interrupted, lock.lost]);
       await runRows(client, batch, rowsToRun(batch, checkRowsUnchanged), { concurrency, signal });
@@ -111,12 +113,16 @@ async function runRows(
   }
 }
 
+function runIdPrefix({ batch }: ResultsFile): string {
+  return `batch-${batch}-`;
+}
+
 /** Throws only for what is no fault of the row, such as a server that is down. */
 async function runRow(client: RestageClient, { pipeline, results }: Batch, { input, key }: RowToRun): Promise<Outcome> {
   const { id, version } = pipeline;
   // The same row always has the same id, so starting it again joins the run that an earlier command left in flight,
   // or keeps the finished stages of one that failed, whether or not that command saw it fail.
-  const runId = `batch-${results.batch}-${keyText(key)}`;
+  const runId = runIdPrefix(results) + keyText(key);
   try {
     const run = await client.start(id, input, { id: runId, version, onFailed: "rerun" });
     const { output, usage } = await run.result();

@@ -14,6 +14,8 @@ export class Progress {
   reused = 0;
   completed = 0;
   failed = 0;
+  /** Open approvals. */
+  waiting = 0;
   #usage = NO_USAGE;
   #bar?: bars.SingleBar;
 
@@ -32,7 +34,8 @@ export class Progress {
           const time =
             ran > 0 && this.left > 0 && duration(Math.ceil((((Date.now() - began) / ran) * this.left) / 1000) * 1000);
           const bar = process.stderr.isTTY ? `${bars.Format.BarFormat(progress, options)} ` : "";
-          return `${bar}${this.summary()}${time ? `, ${time} left` : ""}`;
+          const outlook = this.waiting > 0 ? `${this.waiting} to answer: restage ls --waiting` : time && `${time} left`;
+          return `${bar}${this.summary()}${outlook ? `, ${outlook}` : ""}`;
         },
         barsize: 20,
         linewrap: true,

@@ -17,6 +17,10 @@ const RETRY_MS = 250;
 
 /** Makes this command the only writer of a results file, which must be an ordinary file and not the rows file. */
 export async function lockResults(out: string, rows: string): Promise<ResultsLock> {
+  if (/\.(csv|tsv|xlsx?)$/i.test(out) && !existsSync(out))
+    throw new Error(
+      `Results are JSON lines, which a spreadsheet would misread. Give --out a name that ends in .jsonl.`,
+    );
   if (!existsSync(dirname(out))) throw new Error(`The folder of ${out} does not exist.`);
   if (existsSync(out)) {
     const [target, source] = await Promise.all([stat(out), stat(rows)]);

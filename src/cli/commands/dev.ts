@@ -1,8 +1,12 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { parseEnv } from "node:util";
+import { messageOf } from "../../protocol/error-message.js";
 import { startSimulator } from "../../testing/simulator/index.js";
 import { simulatorSettings } from "../../testing/simulator-settings.js";
 import { startTemporal } from "../../testing/temporal-server.js";
+import { decodeText } from "../decode-text.js";
 import { existingFile } from "../existing-file.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption } from "../interruption.js";
@@ -11,6 +15,7 @@ import { environmentFor } from "../worker/worker-process.js";
 
 export async function dev(file: string, { port, uiPort }: { port: number; uiPort?: number }): Promise<number> {
   const path = existingFile(file);
+  await loadDotEnv();
   const folder = resolve(".restage");
   // Clients use the workers' payload folder when they can see it, so it must be there before the first run.
   const payloads = process.env.RESTAGE_PAYLOAD_DIR || join(folder, "payloads");
@@ -48,4 +53,15 @@ export async function dev(file: string, { port, uiPort }: { port: number; uiPort
   await simulator?.close();
   if (!interrupted.aborted) throw new Error("The Temporal server stopped. Start restage dev again: runs are kept.");
   return EXIT.ok;
+}
+
+/** Before the choice of the simulator, which a key in `.env` must decide too. Variables that are set stay as they are. */
+async function loadDotEnv(): Promise<void> {
+  // A folder of that name is usually a Python environment.
+  if (!statSync(".env", { throwIfNoEntry: false })?.isFile()) return;
+  try {
+    Object.assign(process.env, { ...parseEnv(decodeText(await readFile(".env"))), ...process.env });
+  } catch (cause) {
+    throw new Error(`Cannot read .env: ${messageOf(cause)}. Save it as UTF-8.`, { cause });
+  }
 }

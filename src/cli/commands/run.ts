@@ -1,6 +1,7 @@
 import { connect, type Run, StageError } from "../../client/index.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption } from "../interruption.js";
+import { ownFrames } from "../own-frames.js";
 import { readJson } from "../read-json.js";
 import { type Display, openDisplay } from "../terminal/display.js";
 import { oneLine, plainJson, plainText, shellWord } from "../terminal/plain-text.js";
@@ -76,7 +77,7 @@ async function follow(run: Run, display: Display, { printResult }: { printResult
       return EXIT.interrupted;
     }
     if (!StageError.is(error)) throw error;
-    console.error(plainText(error.message));
+    console.error(plainText([error.message, ...ownFrames(error.cause)].join("\n")));
     if (error.stage !== undefined) console.error(`See each attempt with: restage show ${id}`);
     return EXIT.runFailed;
   }

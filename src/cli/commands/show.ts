@@ -1,5 +1,6 @@
 import { connect, type Run, StageError } from "../../client/index.js";
 import { EXIT } from "../exit-codes.js";
+import { ownFrames } from "../own-frames.js";
 import { oneLine, plainJson, plainText } from "../terminal/plain-text.js";
 import { stageReport } from "../terminal/report.js";
 import { applyEvent, type RunView } from "../terminal/run-view.js";
@@ -7,7 +8,7 @@ import { colorsFor, duration, tokens } from "../terminal/wording.js";
 
 interface Ending {
   output?: unknown;
-  error?: { stage?: string; code: string; message: string };
+  error?: { stage?: string; code: string; message: string; stack: string[] };
 }
 
 export async function show(runId: string, { json }: { json?: boolean }): Promise<number> {
@@ -32,7 +33,7 @@ export async function show(runId: string, { json }: { json?: boolean }): Promise
   const facts = [pipeline, status.state, duration(now - status.startedAt), tokens(status.usage)];
   console.log(`${colors.bold(oneLine(status.id))}  ${oneLine(facts.join(" · "))}\n`);
   for (const stage of view.values()) console.log(stageReport(run.id, stage, now, colors));
-  if (ending.error) console.log(`\n${colors.red(plainText(ending.error.message))}`);
+  if (ending.error) console.log(`\n${colors.red(plainText([ending.error.message, ...ending.error.stack].join("\n")))}`);
   if ("output" in ending) console.log(`\n${colors.bold("Output")}\n${plainJson(ending.output, 2)}`);
   return EXIT.ok;
 }
@@ -42,6 +43,6 @@ async function endingOf(run: Run): Promise<Ending> {
     return { output: (await run.result()).output };
   } catch (error) {
     if (!StageError.is(error)) throw error;
-    return { error: { stage: error.stage, code: error.code, message: error.message } };
+    return { error: { stage: error.stage, code: error.code, message: error.message, stack: ownFrames(error.cause) } };
   }
 }

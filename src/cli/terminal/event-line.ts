@@ -24,7 +24,7 @@ function describe(runId: string, event: PipelineEvent): string | undefined {
     case "stage:llm-call":
       return event.validationError && `answer rejected: ${event.validationError}`;
     case "stage:llm-fallback":
-      return `falling back to ${event.model}`;
+      return `gave ${event.model} up, and asks the next model`;
     case "stage:tool-call":
       return `calling ${event.tool}`;
     case "stage:tool-retry":

@@ -21,6 +21,7 @@ export interface StageView {
   endedAt?: number;
   usage?: TokenUsage;
   reused?: boolean;
+  asksModel?: boolean;
   attempts: AttemptView[];
   tools: { callId: string; tool: string; arguments: string; result?: string; isError?: boolean }[];
   /** Approvals that are still open. */
@@ -47,13 +48,18 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
   view.set(stage.id, stage);
 
   switch (event.kind) {
-    case "stage:end":
+    case "stage:end": {
+      // A stage of plain code announces no attempt, so its last one is known only by the retry before it.
+      const last = stage.attempts.at(-1);
+      if (last?.retryReason && !stage.asksModel) attemptOf(stage, { attempt: last.attempt + 1 });
       Object.assign(stage, { status: event.status, endedAt: event.at, usage: event.tokenUsage, waiting: [] });
       break;
+    }
     case "stage:retry":
       attemptOf(stage, event).retryReason = event.reason;
       break;
     case "stage:llm-request":
+      stage.asksModel = true;
       attemptOf(stage, event);
       break;
     case "stage:llm-response-created":

@@ -1,7 +1,8 @@
 import { DefaultLogger, type LogEntry, type LogLevel } from "@temporalio/worker";
-import { oneLine, plainJson } from "../terminal/plain-text.js";
+import { ownFrames } from "../own-frames.js";
+import { oneLine, plainJson, plainText } from "../terminal/plain-text.js";
 
-/** A logger for Temporal's Runtime that writes one line an entry to stderr. */
+/** A logger for Temporal's Runtime that writes to stderr, one line an entry. Text also shows where user code threw. */
 export function createLogger(format: "json" | "text", level: LogLevel): DefaultLogger {
   return new DefaultLogger(level, (entry) => {
     // At this level the SDK only narrates its own start-up, with a dump of every option.
@@ -41,5 +42,5 @@ function textLine(entry: LogEntry): string {
     where && `[${where}]`,
     error ? `${entry.message}: ${error.message ?? error}` : entry.message,
   ];
-  return oneLine(parts.filter(Boolean).join(" "));
+  return [oneLine(parts.filter(Boolean).join(" ")), ...ownFrames(error?.cause).map(plainText)].join("\n");
 }
