@@ -1,5 +1,8 @@
 import { addAbortListener } from "node:events";
 
+/** Nobody reads it, and the default reason captures a stack trace several times in every call. */
+const SCOPE_ENDED = new DOMException("The request is no longer needed.", "AbortError");
+
 /**
  * A controller that follows a signal until it is disposed of, and aborts then. SDKs never take their listeners off a
  * signal, so each request is given one of these instead of the caller's own, which may be long-lived.
@@ -11,7 +14,7 @@ export function scopedAbort(parent: AbortSignal | undefined): AbortController & 
   return Object.assign(controller, {
     [Symbol.dispose]() {
       listener?.[Symbol.dispose]();
-      controller.abort();
+      controller.abort(SCOPE_ENDED);
     },
   });
 }

@@ -95,7 +95,7 @@ export async function follow(
   }
 
   const response = await Promise.race(options.streams ? [read(), pollWhenSilent()] : [read()]);
-  scope.abort();
+  scope[Symbol.dispose]();
   return reader.finish(response, api.source);
 }
 
