@@ -3,10 +3,10 @@ import { figure, tableHead, tableLine } from "../report/table.js";
 import { checkOutput, JOBS, withJobWorker } from "./jobs.js";
 
 const MIX = [JOBS.answer(50, 20), JOBS.chain(2), JOBS.tools(2), JOBS.map(3)];
-const RUN_EVERY_MS = 500;
+const RUN_EVERY_MS = 100;
 const SAMPLES = 20;
 
-/** Holds one worker under a steady load, and prints its memory after a garbage collection as time goes by. */
+/** Holds one worker under a steady load, and prints its memory as time goes by. Only the main thread is collected first. */
 export function soak(minutes: number): Promise<void> {
   const durationMs = minutes * 60_000;
   return withJobWorker(durationMs + 300_000, async (client, { worker }) => {
@@ -25,11 +25,13 @@ export function soak(minutes: number): Promise<void> {
       }
     });
     async function report(): Promise<void> {
-      console.log(tableHead(["Minute", "Runs so far", "RSS (MB)", "Main thread's heap (MB)"]));
+      console.log(
+        tableHead(["Minute", "Runs so far", "RSS (MB)", "Of it, young generation", "Main heap", "Workflow heap"]),
+      );
       for (let sample = 0; sample <= SAMPLES; sample++) {
         await at((sample * durationMs) / SAMPLES);
-        const { rssMb, heapMb } = await worker.call("memory");
-        console.log(tableLine([(sample * minutes) / SAMPLES, runs, rssMb, heapMb].map(figure)));
+        const { rssMb, youngMb, mainMb, workflowMb } = await worker.call("memory");
+        console.log(tableLine([(sample * minutes) / SAMPLES, runs, rssMb, youngMb, mainMb, workflowMb].map(figure)));
       }
     }
     await Promise.all([report(), ...lanes]);

@@ -45,7 +45,12 @@ type SimulatorMethods = {
   untilChunk(tag: string, count: number): void;
   callsSince(tag: string, at: number): number;
 };
-type WorkerMethods = { serve(): void; memory(): { rssMb: number; heapMb: number; peakMb: number } };
+type WorkerMethods = {
+  serve(): void;
+  peakMb(): number;
+  /** `youngMb` is what V8 keeps for new objects. The last two are each thread's older objects. */
+  memory(): { rssMb: number; youngMb: number; mainMb: number; workflowMb: number };
+};
 
 export interface Deployment {
   engine: Engine;

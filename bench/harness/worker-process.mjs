@@ -5,9 +5,15 @@ const { serve } = await import(process.argv[2]);
 
 expose({
   serve,
+  peakMb: () => (process.resourceUsage().maxRSS * 1024) / 1e6,
   memory() {
     globalThis.gc();
-    const { rss, heapUsed } = process.memoryUsage();
-    return { rssMb: rss / 1e6, heapMb: heapUsed / 1e6, peakMb: (process.resourceUsage().maxRSS * 1024) / 1e6 };
+    process.report.excludeNetwork = true;
+    const report = process.report.getReport();
+    const heaps = [report, ...report.workers].map(({ javascriptHeap }) => javascriptHeap);
+    const young = (heap) => heap.heapSpaces.new_space;
+    const [mainMb, workflowMb] = heaps.map((heap) => (heap.usedMemory - young(heap).used) / 1e6);
+    const youngMb = heaps.reduce((sum, heap) => sum + young(heap).committedMemory, 0) / 1e6;
+    return { rssMb: process.memoryUsage.rss() / 1e6, youngMb, mainMb, workflowMb };
   },
 });

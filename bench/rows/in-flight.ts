@@ -26,7 +26,7 @@ export const inFlight: Row = {
       async function killAndRelease() {
         await allReached(0);
         await sleep(SETTLE_MS);
-        const { peakMb } = await worker.call("memory");
+        const peakMb = await worker.call("peakMb");
         await worker.kill();
         const killedAt = now();
         const ms = await timed(() => standby.call("serve").then(() => allReached(killedAt)));
@@ -39,7 +39,7 @@ export const inFlight: Row = {
       ]);
       return {
         [`worker's peak RSS with ${runs} calls (MB)`]: peakMb,
-        "standby's peak RSS (MB)": (await standby.call("memory")).peakMb,
+        "standby's peak RSS (MB)": await standby.call("peakMb"),
         "from the kill until all are taken over (s)": ms / 1_000,
         "calls paid for again": (await simulator.call("bill", ask.tag)).length - runs,
         "runs with the right answer": latencies.length,

@@ -14,9 +14,9 @@ export function stagesRow(workflow: Workflow, contenders: readonly Contender[]):
       withDeployment(contender, async ({ client }) => {
         const load = (runs: number, atOnce: number) =>
           client.call("runMany", workflow, ask, { runs: quick ? Math.ceil(runs / 10) : runs, atOnce });
-        await load(20, AT_ONCE);
-        const { latencies } = await load(21, 1);
-        const busy = await load(100, AT_ONCE);
+        await load(100, AT_ONCE);
+        const { latencies } = await load(101, 1);
+        const busy = await load(400, AT_ONCE);
         return {
           "latency p50 (ms)": percentile(latencies, 0.5),
           "runs a second": (busy.latencies.length * 1_000) / busy.ms,
