@@ -86,7 +86,7 @@ export async function checkBill(
       const at = requests.find(({ kind, responseId }) => kind === "create" && responseId === entry.id)?.at ?? 0;
       const blow = blowAt(blows, worker, at);
       const cause = blow?.kind === "stop" ? undefined : blow;
-      if (cause) bill.window.push({ responseId: entry.id, cause: cause.kind, ageMs: cause.from - at });
+      if (cause) bill.window.push({ responseId: entry.id, cause: cause.kind, ageMs: Math.round(cause.from - at) });
       else report(blow ? "sigterm" : "window", `${worker} lost ${entry.id}`);
       // Only a killed worker takes an id with it. One that lives on has to cancel what it no longer needs.
       const killed = blows.some((blow) => blow.kind === "kill" && blow.worker === worker);
