@@ -73,7 +73,7 @@ export class Execution {
     await this.recall();
   }
 
-  /** Asks the run what it remembers, and stops here if the step has gone to a newer execution or has ended. */
+  /** Asks the run what it remembers, and stops here if the step has gone to a newer execution, has ended or is cancelled. */
   async recall(): Promise<void> {
     const memory = await this.query<StepMemory | null>(QUERY.memory);
     if (memory) this.memory = memory;

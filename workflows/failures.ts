@@ -32,16 +32,19 @@ export function unwrap(error: unknown): unknown {
 
 export function toStepFailure(error: unknown): StepFailure {
   if (error instanceof StepFailure) return error;
-  if (isCancellation(error)) return new StepFailure({ code: "cancelled", message: "the run was cancelled." });
   const inner = unwrap(error);
+  // Restage's activities attach their unreported facts, and no others run here.
+  const facts: Fact[] =
+    inner instanceof ApplicationFailure && Array.isArray(inner.details?.[0]) ? inner.details[0] : [];
+  if (isCancellation(error) || (error instanceof ActivityFailure && error.retryState === "CANCEL_REQUESTED")) {
+    return new StepFailure({ code: "cancelled", message: "the run was cancelled." }, facts);
+  }
   if (inner instanceof TimeoutFailure) {
     const last = inner.cause ? ` The last attempt said: ${inner.cause.message}` : "";
     return new StepFailure({ code: "timeout", message: (TIMEOUTS[inner.timeoutType ?? ""] ?? "it timed out.") + last });
   }
   const message = messageOf(inner);
   if (!(inner instanceof ApplicationFailure)) return new StepFailure({ code: "error", message });
-  // Restage's activities attach their unreported facts, and no others run here.
-  const facts = Array.isArray(inner.details?.[0]) ? (inner.details[0] as Fact[]) : [];
   const text = facts.findLast((fact) => fact.type === "failed")?.text;
   return new StepFailure({ code: inner.type ?? "error", message, text }, facts, inner.cause);
 }

@@ -61,8 +61,10 @@ export class Run {
     this.apply({ type: "report", report });
   }
 
-  /** Whether the step is in flight, and no later Temporal attempt than this one has been heard from. */
+  /** Whether the step is in flight and still wanted, and no later Temporal attempt than this one has been heard from. */
   awaits(step: string, attempt: number): boolean {
+    // An activity would hear of the cancel only at its next heartbeat, by when it may have paid for a request.
+    if (this.state.cancelling) return false;
     return this.inputs.has(step) && attempt >= (this.state.steps.get(step)?.owner?.attempt ?? 0);
   }
 

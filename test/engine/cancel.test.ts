@@ -83,6 +83,28 @@ test("a cancel with no worker up reaches the provider once one is back", async (
   await expectCancelled(rig, run);
 });
 
+test("a retry that Temporal starts before the workflow has seen a cancel makes no request", async ({ rig }) => {
+  const answer = latch();
+  rig.sim.next({ chunks: ["not ", "JSON"], hold: { afterChunks: 1, until: answer } });
+  const checked = define(llmStage("ask", { model: openai("gpt-5.4"), prompt: "Help.", output: z.object({}) }));
+  const serveWorkflow = () => rig.serve([checked], { enableNonLocalActivities: false });
+  const workflowWorker = await serveWorkflow();
+  await rig.serve([checked], { workflowBundle: undefined });
+  const run = await rig.client.start(checked, {});
+  await watch(run.events()).sees("stage:llm-response-created");
+  await workflowWorker.stop();
+  await run.cancel();
+  answer.release();
+  await until(async () => /"attempt":2,"sequence"/.test(await rig.historyText(run.id)));
+  await serveWorkflow();
+
+  await expect(run.result()).rejects.toMatchObject({ code: "cancelled" });
+  expect(rig.sim.ledger).toHaveLength(1);
+  const events = await collect(run.events());
+  expect(ofKind(events, "stage:llm-request")).toHaveLength(1);
+  expect(ofKind(events, "stage:error")).toMatchObject([{ code: "cancelled" }]);
+});
+
 test("a cancel reaches the responses of every child", async ({ rig }) => {
   rig.sim.reply(endless);
   const map = (id, count, concurrency) =>
