@@ -9,6 +9,10 @@ export async function exitWith(command: () => Promise<number>): Promise<never> {
     if (error.code !== "EPIPE") throw error;
     process.exit(EXIT.ok);
   });
+  // Progress that nobody reads is no reason to stop the work.
+  process.stderr.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+  });
   const code = await command().catch((error: unknown) => {
     console.error(`error: ${plainText(messageOf(error))}`);
     return EXIT.commandFailed;

@@ -5,7 +5,7 @@ import { startTemporal } from "restage/testing";
 import { expect, onTestFinished } from "vitest";
 import { keyText, rowKeys } from "../../src/cli/batch/result-line.js";
 import { test } from "../support/rig.js";
-import { latch } from "../support/watch.js";
+import { latch, until } from "../support/watch.js";
 import { gated, once, twice } from "./fixtures/orders.mjs";
 import { scratchFolder } from "./scratch-folder.js";
 
@@ -31,15 +31,12 @@ async function setUp(rig) {
 
 /** Keeps the answers to the prompts that start with "slow" unfinished until the returned function is called. */
 function holdSlowAnswers(rig) {
-  let release = () => {};
-  const until = new Promise<void>((resolve) => {
-    release = resolve;
-  });
+  const rest = latch();
   rig.sim.reply(({ user }) => ({
     chunks: ["re ", user],
-    hold: user.startsWith("slow") ? { afterChunks: 1, until } : undefined,
+    hold: user.startsWith("slow") ? { afterChunks: 1, until: rest } : undefined,
   }));
-  return release;
+  return rest.release;
 }
 
 test("every row of an untidy file is accounted for, and the bad one is named by its line", async ({ rig }) => {
@@ -180,10 +177,21 @@ test("a batch says when its rows wait for a person", async ({ rig }) => {
   const { writeRows, batch, outputs } = await setUp(rig);
   writeRows("a", "b");
   const command = batch({ pipeline: "gated" });
-  for await (const line of command.iterable({ from: "stderr" })) {
-    if (line.includes("2 to answer: restage ls --waiting")) break;
-  }
+  let progress = "";
+  command.stderr.on("data", (chunk) => {
+    progress += chunk;
+  });
+  await until(() => progress.includes("2 to answer: restage ls --waiting"));
   for (const { id } of await rig.client.list({ waiting: true })) await rig.client.get(id).answer("sign-off", true);
   expect((await command).exitCode).toBe(0);
   expect(outputs()).toEqual([true, true]);
+});
+
+test("a batch finishes when the reader of its progress has gone", async ({ rig }) => {
+  const { writeRows, batch, outputs } = await setUp(rig);
+  writeRows("a", "b");
+  const command = batch();
+  command.stderr.destroy();
+  expect((await command).exitCode).toBe(0);
+  expect(outputs()).toEqual(["re a", "re b"]);
 });
