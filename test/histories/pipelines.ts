@@ -43,3 +43,48 @@ export const everything = define("everything", {
 });
 
 export const single = define("single", ask("write"));
+
+const times = (count, make) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`s${n}`, make(`s${n}`, n)]));
+const length = stage("length", { needs: { text }, run: ({ text }) => text.length });
+
+/** Each part sends enough bytes at once for the task gate to set a timer, and where it falls depends on their sizes. */
+const wide = stage("wide", {
+  needs: times(140, (id) => stage(id, { needs: { text }, run: () => 1 })),
+  run: () => "x".repeat(14_000),
+});
+const locals = stage("locals", {
+  needs: times(14, (id) => stage(`local-${id}`, { needs: { wide }, local: true, run: () => "y".repeat(160_000) })),
+  when: () => false,
+  run: () => 1,
+});
+export const gated = define("gated", {
+  locals: optional(locals),
+  items: mapStage("items", {
+    needs: { wide },
+    pipeline: define("measure", length),
+    concurrency: 40,
+    items: () => Array.from({ length: 40 }, (_, n) => `${n}`.padEnd(60_000, "z")),
+  }),
+  busy: ask("busy", { needs: { wide }, tools: [tool("look", nothing)] }),
+});
+
+/** The budget runs out among the children, who tell their parent, which tells the others. */
+export const spender = define(
+  "spender",
+  mapStage("each", {
+    pipeline: define("twice", ask("second", { needs: { first: ask("first") } })),
+    items: () => [..."abcd"],
+  }),
+);
+
+/** A required stage fails while its siblings go on, and one of those cannot matter any more. */
+export const doomed = define("doomed", {
+  broken: stage("broken", { run: () => Promise.reject(new StageError("No.")) }),
+  each: mapStage("each", { pipeline: child, concurrency: 1, items: () => [..."abc"] }),
+  agent: ask("slow-agent", { tools: [tool("look", nothing)] }),
+});
+
+export const asking = define("asking", {
+  agent: ask("agent", { tools: [tool("look", nothing), tool("refund", { ...nothing, approval: true })] }),
+  ok: approvalStage("ok", { question: "Well?", answer: z.boolean() }),
+});

@@ -1,16 +1,18 @@
 // npx tsx test/histories/record.ts FOLDER
 // Saves histories, with the events that they read as. Add a folder when the format changes, and never edit an old one.
 
-import { cpSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import { Client, Connection } from "@temporalio/client";
 import { historyToJSON } from "@temporalio/common/proto-utils";
 import { connect, folderStorage } from "restage/client";
 import { startSimulator, startTemporal } from "restage/testing";
 import { createWorker } from "restage/worker";
 import { collect, latch, watch } from "../support/watch.js";
-import { everything, single } from "./pipelines.js";
+import * as pipelines from "./pipelines.js";
 
 const folder = process.argv[2];
 mkdirSync(folder);
@@ -18,10 +20,15 @@ const payloads = mkdtempSync(join(tmpdir(), "restage-payloads-"));
 const [server, sim] = await Promise.all([startTemporal(), startSimulator()]);
 Object.assign(process.env, { TEMPORAL_ADDRESS: server.address, OPENAI_BASE_URL: sim.url, OPENAI_API_KEY: "none" });
 const dataConverter = { externalStorage: folderStorage(payloads) };
-const client = await connect({ dataConverter });
-const serve = () => createWorker({ pipelines: [everything, single], dataConverter });
+const connection = await Connection.connect({
+  address: server.address,
+  channelArgs: { "grpc.max_receive_message_length": -1 },
+});
+const client = await connect({ client: new Client({ connection, dataConverter }) });
+const serve = () => createWorker({ pipelines: Object.values(pipelines), dataConverter });
 sim.reply(({ model, user, round }) => {
   if (model === "broke") return { httpError: { status: 429, code: "insufficient_quota" } };
+  if (user === "busy" && round === 1) return { toolCalls: Array(140).fill({ name: "look", arguments: {} }) };
   if (user === "sorted") return "Not JSON.";
   if (user === "agent" && round === 1)
     return { toolCalls: ["look", "refund", "ghost"].map((name) => ({ name, arguments: {} })) };
@@ -41,7 +48,7 @@ const resumed = await (await serve()).runUntil(halfWay("resumed"));
 resumed.rest.release();
 await (await serve()).runUntil(async () => {
   await resumed.run.result();
-  const run = await client.start(everything, " text ", { id: "everything", live: true, tokenBudget: 1e6 });
+  const run = await client.start("everything", " text ", { id: "everything", live: true, tokenBudget: 1e6 });
   for await (const event of run.events()) {
     if (event.kind === "stage:approval-requested" && event.stageId !== "late") await run.answer(event.approvalId, true);
   }
@@ -51,10 +58,31 @@ await (await serve()).runUntil(async () => {
   await (await resumed.run.rerun({ id: "rerun" })).result();
   sim.next({ refusal: "No." });
   await collect((await client.start("single", "", { id: "failed" })).events());
+  await (await client.start("gated", "t".repeat(15_000), { id: "gated" })).result();
+  await collect((await client.start("spender", "", { id: "spent", tokenBudget: 10 })).events());
+  await collect((await client.start("doomed", "", { id: "doomed" })).events());
+  await (await run.rerun({ id: "rerun-from", from: "few[1]" })).cancel();
+  await collect(client.get("rerun-from").events());
+
+  const reset = await halfWay("reset");
+  const { events } = await client.temporal.workflow.getHandle("reset").fetchHistory();
+  await client.temporal.workflowService.resetWorkflowExecution({
+    namespace: "default",
+    workflowExecution: { workflowId: "reset" },
+    workflowTaskFinishEventId: events.find((event) => event.workflowTaskCompletedEventAttributes).eventId,
+    reason: "A saved history",
+    requestId: randomUUID(),
+  });
+  await watch(client.get("reset").events()).sees("stage:llm-resumed");
+  reset.rest.release();
+  await reset.run.result();
+
+  const asking = await client.start("asking", "", { id: "asking" });
+  await watch(asking.events()).sees("stage:approval-requested", 2);
+  await asking.answer("ok", "maybe").catch(() => {});
   await halfWay("open");
 });
 
-const roots = ["resumed", "everything", "cancelled", "rerun", "failed", "open"];
 const histories = {};
 for await (const { workflowId } of client.temporal.workflow.list()) {
   if (/many\[\d+\]/.test(workflowId)) continue;
@@ -62,8 +90,12 @@ for await (const { workflowId } of client.temporal.workflow.list()) {
   histories[workflowId] = history;
 }
 const events = {};
-for (const id of roots) events[id] = await collect(client.get(id).events({ follow: false }));
+for (const id of Object.keys(histories).filter((id) => !id.includes("/")))
+  events[id] = await collect(client.get(id).events({ follow: false }));
 const withoutMachine = (key, value) => (key === "stackTrace" || key === "identity" ? undefined : value);
 writeFileSync(join(folder, "runs.json.gz"), gzipSync(JSON.stringify({ histories, events }, withoutMachine)));
-cpSync(payloads, join(folder, "payloads"), { recursive: true });
-await Promise.all([client.close(), sim.close(), server.close()]);
+mkdirSync(join(folder, "payloads"));
+for (const name of readdirSync(payloads)) {
+  writeFileSync(join(folder, "payloads", `${name}.gz`), gzipSync(readFileSync(join(payloads, name))));
+}
+await Promise.all([client.close(), connection.close(), sim.close(), server.close()]);

@@ -1,5 +1,6 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { Client } from "@temporalio/client";
 import { historyFromJSON } from "@temporalio/common/proto-utils";
@@ -7,7 +8,7 @@ import proto from "@temporalio/proto";
 import { Worker } from "@temporalio/worker";
 import { connect, folderStorage } from "restage/client";
 import { workflowBundle } from "restage/worker";
-import { describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { collect } from "../support/watch.js";
 
 const { History } = proto.temporal.api.history.v1;
@@ -19,7 +20,13 @@ test("there are saved histories", () => expect(folders).toContain("format-1"));
 describe.each(folders)("histories saved in %s", (name) => {
   const folder = join(import.meta.dirname, name);
   const saved = JSON.parse(gunzipSync(readFileSync(join(folder, "runs.json.gz"))).toString());
-  const dataConverter = { externalStorage: folderStorage(join(folder, "payloads")) };
+  const payloads = mkdtempSync(join(tmpdir(), "restage-test-"));
+  afterAll(() => rmSync(payloads, { recursive: true }));
+  for (const file of readdirSync(join(folder, "payloads"))) {
+    const bytes = readFileSync(join(folder, "payloads", file));
+    writeFileSync(join(payloads, basename(file, ".gz")), file.endsWith(".gz") ? gunzipSync(bytes) : bytes);
+  }
+  const dataConverter = { externalStorage: folderStorage(payloads) };
   const historyOf = (workflowId) =>
     History.decode(History.encode(historyFromJSON(saved.histories[workflowId])).finish());
 
