@@ -1,10 +1,10 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
 import { LRUCache } from "lru-cache";
-import { readState } from "../src/history/snapshot.js";
 import type { EndedFact } from "../src/protocol/facts.js";
 import type { RerunSource } from "../src/protocol/reuse.js";
-import type { RunState } from "../src/protocol/run-state.js";
-import { RunUnreachable } from "./outbox.js";
+import type { RunState } from "../src/protocol/state/run-state.js";
+import { readState } from "../src/temporal/snapshot.js";
+import { RunUnreachable } from "./execution/outbox.js";
 
 /** Finds what a rerun can reuse. The stages of one rerun share one reading of each earlier history. */
 export class EarlierRuns {

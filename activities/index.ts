@@ -1,12 +1,12 @@
 import type { Report } from "../src/protocol/facts.js";
 import type { StepArgs } from "../src/protocol/steps.js";
 import { ACTIVITY, type CancelArgs, type PlanArgs } from "../src/protocol/wire.js";
-import { CallSlots } from "./call-slots.js";
 import { EarlierRuns } from "./earlier-runs.js";
-import { HeartbeatLoad } from "./heartbeat-load.js";
+import { HeartbeatLoad } from "./execution/liveness.js";
+import { CallSlots } from "./model-call/model-queue.js";
+import { TextPacer } from "./model-call/text-batches.js";
 import { describe, plan } from "./plan.js";
 import { runStep } from "./run-step.js";
-import { TextPacer } from "./text-lane.js";
 import type { WorkerState } from "./worker-state.js";
 
 async function cancel(

@@ -7,10 +7,10 @@ import type { Planned } from "../src/protocol/facts.js";
 import { VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
 import { stageOfPath } from "../src/protocol/reuse.js";
 import type { PipelineDescription, PlanArgs, RunOptions } from "../src/protocol/wire.js";
-import { digestOf } from "./execution.js";
-import { passOn } from "./hand-over.js";
-import { Setback } from "./setback.js";
-import { asJson, refuseTooLarge } from "./values.js";
+import { Setback } from "./execution/attempt-failure.js";
+import { digestOf } from "./execution/execution.js";
+import { passOn } from "./execution/requeue.js";
+import { asJson, refuseTooLarge } from "./execution/values.js";
 import type { WorkerState } from "./worker-state.js";
 
 /** Long enough for every worker of the queue to be asked, and short enough that a typo is reported promptly. */

@@ -6,16 +6,16 @@ import { jsonBytes } from "../src/protocol/json.js";
 import { MAX_LOCAL_BYTES, VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import { reportSignal } from "../src/protocol/wire.js";
-import { LineFull } from "./call-slots.js";
-import { digestOfNeeds, Execution } from "./execution.js";
-import { batonOf, crashesBefore, justBeganWaiting, passOn } from "./hand-over.js";
-import { runModelRound } from "./model-step.js";
-import { callRun } from "./outbox.js";
-import { type Limits, Setback } from "./setback.js";
-import { settleFailure } from "./settle-failure.js";
-import { askOrJudge, listItems, runTask, runTool, shortcut, type Work } from "./stage-work.js";
+import { type Limits, Setback } from "./execution/attempt-failure.js";
+import { digestOfNeeds, Execution } from "./execution/execution.js";
+import { callRun } from "./execution/outbox.js";
+import { batonOf, crashesBefore, justBeganWaiting, passOn } from "./execution/requeue.js";
+import { settleFailure } from "./execution/settle-failure.js";
+import { refuseTooLarge } from "./execution/values.js";
+import { LineFull } from "./model-call/model-queue.js";
+import { runModelRound } from "./model-call/round.js";
+import { askOrJudge, listItems, runTask, runTool, shortcut, type Work } from "./stages/index.js";
 import { countFact, traceStep } from "./telemetry.js";
-import { refuseTooLarge } from "./values.js";
 import type { WorkerState } from "./worker-state.js";
 
 /** How long a stage's own code may go on after SIGTERM. Orchestrators commonly kill at 30 s. */

@@ -14,7 +14,7 @@ import { ModelError } from "../src/models/model-error.js";
 import type { Fact } from "../src/protocol/facts.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import type { TokenUsage } from "../src/protocol/usage.js";
-import type { Call } from "./model-call.js";
+import type { Call } from "./model-call/stream.js";
 
 // Spans, metrics and logs hold names, ids, codes and counts. They never hold a prompt, an answer or an error's text.
 

@@ -1,8 +1,8 @@
-import type { CallSlots } from "./call-slots.js";
 import type { Catalogue } from "./catalogue.js";
 import type { EarlierRuns } from "./earlier-runs.js";
-import type { HeartbeatLoad } from "./heartbeat-load.js";
-import type { TextPacer } from "./text-lane.js";
+import type { HeartbeatLoad } from "./execution/liveness.js";
+import type { CallSlots } from "./model-call/model-queue.js";
+import type { TextPacer } from "./model-call/text-batches.js";
 
 /** What the activities of one worker share. */
 export interface WorkerState {

@@ -13,7 +13,8 @@ if (existsSync("dist/src/cli/main.js")) chmodSync("dist/src/cli/main.js", 0o755)
 if (existsSync("dist/workflows")) {
   const hash = createHash("sha256").update(readFileSync("package.json"));
   for (const folder of ["dist/workflows", "dist/src/protocol"]) {
-    for (const file of readdirSync(folder)) hash.update(readFileSync(`${folder}/${file}`));
+    const files = readdirSync(folder, { recursive: true }).filter((file) => file.endsWith(".js"));
+    for (const file of files) hash.update(readFileSync(`${folder}/${file}`));
   }
   const stamp = hash.digest("hex");
   if (!existsSync(STAMP) || readFileSync(STAMP, "utf8") !== stamp) {

@@ -1,8 +1,8 @@
 import { workflowInfo } from "@temporalio/workflow";
 import { type RunOptions, WORKFLOW } from "../src/protocol/wire.js";
-import { type GroupArgs, runGroup } from "./map-groups.js";
-import { describePipeline } from "./planning.js";
-import { runPipeline } from "./run-pipeline.js";
+import { describePipeline } from "./engine/planning.js";
+import { runPipeline } from "./engine/run-pipeline.js";
+import { type GroupArgs, runGroup } from "./stages/map-groups.js";
 
 /** The one workflow. Temporal hands it every workflow type, and a type that is not Restage's own is a pipeline's id. */
 export default function restage(input: unknown, options?: RunOptions | null): Promise<unknown> {

@@ -6,8 +6,8 @@ import { input, optional } from "../pipeline/needs.js";
 import { type Pipeline, pipeline } from "../pipeline/pipeline.js";
 import type { PolicyOptions } from "../pipeline/policy.js";
 import { stage } from "../pipeline/stage.js";
-import { StageError } from "../pipeline/stage-error.js";
 import type { StageReport } from "../protocol/result.js";
+import { StageError } from "../protocol/stage-error.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import type { ChatStage } from "./chat-stage.js";
 import { promptOf } from "./prompt.js";
@@ -77,7 +77,8 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
     },
   });
 
-  return pipeline(id, { version, input: request, output: response });
+  const chat = pipeline(id, { version, input: request, output: response });
+  return { ...chat, plan: { ...chat.plan, answerStage: reply.id } };
 }
 
 function check(where: string, { stages = [], router, cacheKey }: ChatPipelineOptions): void {

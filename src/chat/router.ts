@@ -1,5 +1,5 @@
 import { type Model, modelName } from "../models/model.js";
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import type { ChatStageContext } from "./chat-stage.js";
 import type { ChatRequest, JsonValue } from "./request.js";
 import { withTimeLimit } from "./time-limit.js";

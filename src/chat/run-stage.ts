@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { describeIssues } from "../models/answer.js";
 import { resolvePolicy } from "../pipeline/policy.js";
-import { StageError } from "../pipeline/stage-error.js";
-import { messageOf } from "../protocol/error-message.js";
+import { StageError } from "../protocol/stage-error.js";
+import { messageOf } from "../protocol/text.js";
 import type { ChatStage, ChatStageContext } from "./chat-stage.js";
 import { type ChatPatch, diffRequest } from "./patch.js";
 import { type ChatRequest, chatRequestSchema } from "./request.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import { EXIT } from "./exit-codes.js";
 import { plainText } from "./terminal/plain-text.js";
 

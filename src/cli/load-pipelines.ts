@@ -4,7 +4,7 @@ import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerModules } from "tsx/esm/api";
 // The whole entry point, which the file is about to import: modules load faster before tsx is registered.
 import { isPipeline, type Pipeline } from "../index.js";
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import { existingFile } from "./existing-file.js";
 import { ownFrames } from "./own-frames.js";
 

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import { decodeText } from "./decode-text.js";
 
 /** The value of an option that takes JSON, `@file` or `-` for stdin. */

@@ -2,11 +2,11 @@ import { Client, Connection } from "@temporalio/client";
 import type { DataConverter } from "@temporalio/common";
 import { isPipeline, type Pipeline } from "../pipeline/pipeline.js";
 import type { PipelineDescription } from "../protocol/wire.js";
+import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
 import { type ListOptions, listRuns, type RunSummary } from "./run-status.js";
 import { Session } from "./session.js";
-import { taskQueueOf, temporalSettings, unreachable, withStorage } from "./settings.js";
 import { describePipeline, startRun } from "./start.js";
 import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
 

@@ -1,11 +1,11 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
-import { type Reading, readRun } from "../history/entries.js";
-import { type RunRef, throughOutage } from "../history/pages.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import { applyEntry } from "../protocol/apply-entry.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { stageOfPath } from "../protocol/reuse.js";
-import { newRunState } from "../protocol/run-state.js";
+import { applyEntry } from "../protocol/state/apply-entry.js";
+import { newRunState } from "../protocol/state/run-state.js";
+import { type Reading, readRun } from "../temporal/history-entries.js";
+import { type RunRef, throughOutage } from "../temporal/history-pages.js";
 import { Position } from "./cursor.js";
 import { ProviderLane } from "./provider-lane.js";
 

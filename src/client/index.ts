@@ -1,10 +1,10 @@
-export { StageError } from "../pipeline/stage-error.js";
 export type { PipelineEvent } from "../protocol/events.js";
 export type { RunResult, StageReport } from "../protocol/result.js";
+export { StageError } from "../protocol/stage-error.js";
 export type { PipelineDescription } from "../protocol/wire.js";
+export { folderStorage } from "../temporal/folder-storage.js";
 export { type ConnectOptions, connect, type RestageClient } from "./client.js";
 export type { EventOptions, EventStream } from "./event-stream.js";
-export { folderStorage } from "./folder-storage.js";
 export type { RerunOptions, Run, StartOptions } from "./run.js";
 export type { ListOptions, RunState, RunStatus, RunSummary } from "./run-status.js";
 export { publicEvent, type SseOptions, sseResponse } from "./sse.js";

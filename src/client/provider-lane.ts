@@ -1,6 +1,6 @@
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Report } from "../protocol/facts.js";
-import type { RunState } from "../protocol/run-state.js";
+import type { RunState } from "../protocol/state/run-state.js";
 
 /**
  * Reads each open response straight from its provider, which is quicker than history and goes on while the worker

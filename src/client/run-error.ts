@@ -1,6 +1,6 @@
 import { ApplicationFailure, CancelledFailure, TerminatedFailure, TimeoutFailure } from "@temporalio/common";
-import { StageError } from "../pipeline/stage-error.js";
 import type { RunFailure } from "../protocol/result.js";
+import { StageError } from "../protocol/stage-error.js";
 
 /** The failure of a workflow, or of one of its updates, as the error that callers see. */
 export function toStageError(failure: Error | undefined, runId: string): StageError {

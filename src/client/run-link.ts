@@ -1,5 +1,5 @@
 import { type WorkflowExecutionDescription, WorkflowNotFoundError } from "@temporalio/client";
-import { type RunRef, runNotFound } from "../history/pages.js";
+import { type RunRef, runNotFound } from "../temporal/history-pages.js";
 import type { Session } from "./session.js";
 
 /** Which execution a run handle means. From `get` that is the newest, found out at each use. */

@@ -1,9 +1,9 @@
 import type { Client, WorkflowExecutionInfo } from "@temporalio/client";
-import { readState } from "../history/snapshot.js";
 import type { StageReport } from "../protocol/result.js";
-import { summarise } from "../protocol/run-state.js";
+import { summarise } from "../protocol/state/run-state.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import { MEMO, RESERVED_PREFIX } from "../protocol/wire.js";
+import { readState } from "../temporal/snapshot.js";
 import { EventStream } from "./event-stream.js";
 import type { RunLink } from "./run-link.js";
 

@@ -1,12 +1,12 @@
 import { WorkflowFailedError, WorkflowNotFoundError, WorkflowUpdateFailedError } from "@temporalio/client";
 import { TerminatedFailure } from "@temporalio/common";
-import { abortable, throughOutage } from "../history/pages.js";
-import { readStart, resetSuccessor } from "../history/snapshot.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import { StageError } from "../pipeline/stage-error.js";
 import { findNonJson } from "../protocol/json.js";
 import type { RunResult } from "../protocol/result.js";
+import { StageError } from "../protocol/stage-error.js";
 import { type RunOptions, SIGNAL } from "../protocol/wire.js";
+import { abortable, throughOutage } from "../temporal/history-pages.js";
+import { readStart, resetSuccessor } from "../temporal/snapshot.js";
 import { type EventOptions, EventStream } from "./event-stream.js";
 import { toStageError } from "./run-error.js";
 import type { RunLink } from "./run-link.js";

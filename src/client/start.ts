@@ -4,18 +4,18 @@ import { isDeepStrictEqual } from "node:util";
 import { propagation, context as tracing } from "@opentelemetry/api";
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
 import type { WorkflowIdReusePolicy } from "@temporalio/common";
-import type { RunStart } from "../history/entries.js";
-import { abortable, type RunRef } from "../history/pages.js";
-import { readStart } from "../history/snapshot.js";
-import { StageError } from "../pipeline/stage-error.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
 import type { RerunSource } from "../protocol/reuse.js";
+import { StageError } from "../protocol/stage-error.js";
 import { type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import type { RunStart } from "../temporal/history-entries.js";
+import { abortable, type RunRef } from "../temporal/history-pages.js";
+import { folderOf, payloadLimitOf } from "../temporal/settings.js";
+import { readStart } from "../temporal/snapshot.js";
 import { toStageError } from "./run-error.js";
 import { RunLink } from "./run-link.js";
 import type { Session } from "./session.js";
-import { folderOf, payloadLimitOf } from "./settings.js";
 
 export interface Launch {
   pipeline: string;

@@ -1,4 +1,4 @@
-import { StageError } from "../pipeline/stage-error.js";
+import { StageError } from "../protocol/stage-error.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import type { Run } from "./run.js";
 

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 
 type Issue = z.core.$ZodIssue;
 type Path = readonly PropertyKey[];

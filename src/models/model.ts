@@ -101,8 +101,23 @@ interface WatchOptions {
 export interface BackgroundResponses {
   /** Stops a response. It succeeds too when the response has already ended or is gone. */
   cancel(responseId: string): Promise<void>;
+  /**
+   * Asks once whether attaching could give an answer. False when the response is gone, was cancelled or failed, or this
+   * key may not read it. It rejects when the provider does not say.
+   */
+  isReadable?(responseId: string): Promise<boolean>;
   /** Reads the chunks that `onTextDelta` gets, from the start. It may end early, and it changes nothing. */
   watch?(responseId: string, options: WatchOptions): Promise<void>;
+}
+
+/** Where a model's requests go. It is stored in history, so it holds hashes and no address or key. */
+export interface ModelAccount {
+  /** A hash of the server's address. */
+  endpoint: string;
+  /** A salted hash of the credentials. It chooses between models that are otherwise equal. */
+  key: string;
+  /** Set when `restage dev` has put its simulator in the provider's place. */
+  simulated?: boolean;
 }
 
 /** A provider. `respond` is all that a model of your own needs; throw `ModelError` to say whether a retry can help. */
@@ -114,6 +129,8 @@ export interface Model {
   readonly concurrency?: number;
   /** Present when `onResumable` and `resumeResponseId` work. */
   readonly background?: BackgroundResponses;
+  /** Lets any worker find the model that made a saved response, wherever it now stands in its stage's list. */
+  account?(salt: string): ModelAccount;
   respond(request: LlmRequest<unknown>): Promise<LlmResponse<unknown>>;
 }
 

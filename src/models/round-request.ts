@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { z } from "zod";
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import type { Message } from "../protocol/transcript.js";
 import { type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
 import { ModelError } from "./model-error.js";

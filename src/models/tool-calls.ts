@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { messageOf } from "../protocol/error-message.js";
+import { findNonJson } from "../protocol/json.js";
+import { StageError } from "../protocol/stage-error.js";
+import { messageOf } from "../protocol/text.js";
 import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
 import { parseAnswer } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
@@ -28,6 +30,19 @@ export async function checkToolCall<Tool extends FunctionTool>(
 /** A tool's result as the model reads it: text as it is, and anything else as JSON. */
 export function toolResultText(value: unknown): string {
   return typeof value === "string" ? value : (JSON.stringify(value) ?? "null");
+}
+
+/** Runs a call whose arguments have been checked, and gives its result as the model reads it. */
+export async function callTool(name: string, run: () => unknown): Promise<string> {
+  const result = await run();
+  const problem = findNonJson(result, `the result of "${name}"`);
+  if (problem) throw new StageError(`${problem}, and a tool must return text or plain JSON.`, { code: "not_json" });
+  return toolResultText(result);
+}
+
+/** What may be stored, and told to a model, of a tool's error. Only a `StageError` is written for them. */
+export function toolErrorText(error: unknown): string {
+  return StageError.is(error) ? messageOf(error) : "it gave no reason that can be shown.";
 }
 
 /** Turns a call's arguments from the strict wire shape into the shape of its tool's own schema. */

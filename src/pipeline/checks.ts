@@ -1,4 +1,4 @@
-import { messageOf } from "../protocol/error-message.js";
+import { messageOf } from "../protocol/text.js";
 import { RESERVED_PREFIX } from "../protocol/wire.js";
 
 /** Throws for a mistake in a definition. `where` reads like `stage "classify"`. */

@@ -96,7 +96,8 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
       const tools = stage.tools.map(
         ({ name, policy, approvalTimeoutMs }) => [name, { timing: policy.timing, approvalTimeoutMs }] as const,
       );
-      return { ...common, kind: "llm", models: stage.models.map(modelName), tools: Object.fromEntries(tools) };
+      const models = stage.models.map(modelName);
+      return { ...common, kind: "llm", models, checked: stage.check !== undefined, tools: Object.fromEntries(tools) };
     }
     case "child": {
       const { pipeline: child, map, timeoutMs } = stage;

@@ -37,6 +37,8 @@ export interface TaskPlan extends PlannedStage {
 export interface LlmPlan extends PlannedStage {
   kind: "llm";
   models: string[];
+  /** Whether a `check` may reject an answer. Format 1 does not say. */
+  checked?: boolean;
   tools: Record<string, { timing: Timing; approvalTimeoutMs?: number }>;
 }
 
@@ -65,6 +67,8 @@ export interface Plan {
   /** Every stage comes after the stages it needs. */
   stages: StagePlan[];
   output: { one: Edge } | { record: Record<string, Edge> };
+  /** A model stage whose text is the output's, although another stage puts the output together, as in a chat. */
+  answerStage?: string;
 }
 
 export function outputEdges({ output }: Plan): Edge[] {

@@ -7,6 +7,8 @@ export interface TokenUsage {
   cacheWrite?: number;
   /** Set when a request may have been billed and its count never arrived: the figures are then a lower bound. */
   unknown?: boolean;
+  /** Set when some of it was counted by the simulator of `restage dev`, whose answers are made up. */
+  simulated?: boolean;
 }
 
 export const NO_USAGE: Readonly<TokenUsage> = { input: 0, output: 0 };
@@ -22,6 +24,7 @@ export function sumUsage(usages: Iterable<TokenUsage | undefined>): TokenUsage {
       if (count !== undefined) sum[field] = (sum[field] ?? 0) + count;
     }
     if (usage.unknown) sum.unknown = true;
+    if (usage.simulated) sum.simulated = true;
   }
   return sum;
 }

@@ -76,6 +76,8 @@ export interface PipelineDescription {
   inputSchema: Record<string, unknown>;
   /** The folder in which the answering worker keeps large payloads. */
   payloadDir?: string;
+  /** Set when that worker's models are answered by the simulator of `restage dev`. */
+  simulated?: boolean;
 }
 
 /** The start of the workflow ids of a run's children. `origin` keeps apart the runs that share a workflow id. */

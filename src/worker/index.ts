@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 import { NativeConnection, Worker, type WorkerOptions, type WorkerPlugin } from "@temporalio/worker";
 import { Catalogue } from "../../activities/catalogue.js";
 import { createActivities } from "../../activities/index.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
 import {
   folderOf,
   payloadLimitOf,
@@ -11,8 +12,7 @@ import {
   temporalSettings,
   unreachable,
   withStorage,
-} from "../client/settings.js";
-import type { Pipeline } from "../pipeline/pipeline.js";
+} from "../temporal/settings.js";
 
 export interface RestageWorkerOptions extends Partial<Omit<WorkerOptions, "workflowsPath" | "workflowBundle">> {
   /** List a pipeline once for each version that open runs still use. New runs get the highest. */

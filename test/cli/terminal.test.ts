@@ -6,7 +6,7 @@ import { eventLine } from "../../src/cli/terminal/event-line.js";
 import { frame } from "../../src/cli/terminal/frame.js";
 import { oneLine, plainJson, shellWord } from "../../src/cli/terminal/plain-text.js";
 import { stageReport } from "../../src/cli/terminal/report.js";
-import { applyEvent } from "../../src/cli/terminal/run-view.js";
+import { applyEvent } from "../../src/client/run-view.js";
 
 const colors = picocolors.createColors(false);
 const CONTROL = /(?![\n\t])[\p{Cc}\u202e]/u;

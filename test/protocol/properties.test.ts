@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decide, Setback } from "../../activities/setback.js";
-import { TextPacer } from "../../activities/text-lane.js";
-import { applyEntry } from "../../src/protocol/apply-entry.js";
+import { decide, Setback } from "../../activities/execution/attempt-failure.js";
+import { TextPacer } from "../../activities/model-call/text-batches.js";
 import { findNonJson, jsonBytes, paginate } from "../../src/protocol/json.js";
-import { newRunState } from "../../src/protocol/run-state.js";
-import { culprit, outputIsLost, readyStages } from "../../src/protocol/schedule.js";
+import { applyEntry } from "../../src/protocol/state/apply-entry.js";
+import { newRunState } from "../../src/protocol/state/run-state.js";
+import { culprit, outputIsLost, readyStages } from "../../src/protocol/state/schedule.js";
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 7, numRuns: 200 });
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { CallSlots, LineFull } from "../../activities/call-slots.js";
-import { HeartbeatLoad } from "../../activities/heartbeat-load.js";
+import { HeartbeatLoad } from "../../activities/execution/liveness.js";
+import { CallSlots, LineFull } from "../../activities/model-call/model-queue.js";
 import { input, llmStage, openai, pipeline } from "../../src/index.js";
 
 test("a busy worker lengthens default heartbeat timeouts, and always beats twice within one", () => {

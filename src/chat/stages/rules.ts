@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { messageOf } from "../../protocol/error-message.js";
+import { messageOf } from "../../protocol/text.js";
 import { type ChatStage, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
 import type { ChatRequest } from "../request.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { valuesOf } from "../../models/strict-schema/source.js";
-import { messageOf } from "../../protocol/error-message.js";
+import { messageOf } from "../../protocol/text.js";
 import type { InputField } from "./input-fields.js";
 
 export type Parsed = { value: unknown } | { problem: string };

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import pMap from "p-map";
 import type { RestageClient } from "../../client/index.js";
-import { StageError } from "../../pipeline/stage-error.js";
+import { StageError } from "../../protocol/stage-error.js";
 import type { PipelineDescription } from "../../protocol/wire.js";
 import { existingFile } from "../existing-file.js";
 import { EXIT } from "../exit-codes.js";

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { parseEnv } from "node:util";
-import { messageOf } from "../../protocol/error-message.js";
+import { messageOf } from "../../protocol/text.js";
 import { startSimulator } from "../../testing/simulator/index.js";
 import { simulatorSettings } from "../../testing/simulator-settings.js";
 import { startTemporal } from "../../testing/temporal-server.js";

@@ -1,9 +1,9 @@
 import { connect, type Run, StageError } from "../../client/index.js";
+import { applyEvent, type RunView } from "../../client/run-view.js";
 import { EXIT } from "../exit-codes.js";
 import { ownFrames } from "../own-frames.js";
 import { oneLine, plainJson, plainText } from "../terminal/plain-text.js";
 import { stageReport } from "../terminal/report.js";
-import { applyEvent, type RunView } from "../terminal/run-view.js";
 import { colorsFor, duration, tokens } from "../terminal/wording.js";
 
 interface Ending {

@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 import OpenAI from "openai";
 import { connect } from "../../client/index.js";
+import { applyEvent, type RunView } from "../../client/run-view.js";
 import { type Simulator, startSimulator } from "../../testing/simulator/index.js";
 import { simulatorSettings } from "../../testing/simulator-settings.js";
 import { startTemporal } from "../../testing/temporal-server.js";
@@ -8,7 +9,6 @@ import { EXIT } from "../exit-codes.js";
 import { interruption, whenAborted } from "../interruption.js";
 import { isInteractive, openDisplay } from "../terminal/display.js";
 import { oneLine, plainText } from "../terminal/plain-text.js";
-import { applyEvent, type RunView } from "../terminal/run-view.js";
 import { colorsFor, counted, tokens } from "../terminal/wording.js";
 import { environmentFor, forkWorker, type WorkerProcess } from "../worker/worker-process.js";
 import { incidentReport } from "./pipeline.js";

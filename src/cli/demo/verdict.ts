@@ -1,4 +1,4 @@
-import type { RunView } from "../terminal/run-view.js";
+import type { RunView } from "../../client/run-view.js";
 
 export interface Evidence {
   view: RunView;

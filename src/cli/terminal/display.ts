@@ -1,8 +1,8 @@
 import { createLogUpdate } from "log-update";
+import { applyEvent, type RunView } from "../../client/run-view.js";
 import type { PipelineEvent } from "../../protocol/events.js";
 import { eventLine } from "./event-line.js";
 import { frame } from "./frame.js";
-import { applyEvent, type RunView } from "./run-view.js";
 import { colorsFor } from "./wording.js";
 
 export interface Display {

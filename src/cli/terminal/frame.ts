@@ -1,6 +1,6 @@
 import wrapAnsi from "wrap-ansi";
+import type { RunView, StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import type { RunView, StageView } from "./run-view.js";
 import { answerCommand, type Colors, stageHeading } from "./wording.js";
 
 interface Screen {

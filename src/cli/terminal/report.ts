@@ -1,5 +1,5 @@
+import type { StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import type { StageView } from "./run-view.js";
 import { answerCommand, type Colors, counted, stageHeading, tokens } from "./wording.js";
 
 /** All that is known of a stage, as `restage show` prints it. */

@@ -1,8 +1,8 @@
 import picocolors from "picocolors";
 import prettyMs from "pretty-ms";
+import type { StageView } from "../../client/run-view.js";
 import { type TokenUsage, totalTokens } from "../../protocol/usage.js";
 import { oneLine, shellWord } from "./plain-text.js";
-import type { StageView } from "./run-view.js";
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
 

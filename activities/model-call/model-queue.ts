@@ -1,0 +1,63 @@
+import { type Model, modelName } from "../../src/models/model.js";
+import { MODEL_QUEUE_MS } from "../../src/protocol/limits.js";
+
+/** The call cannot wait here, and goes back to the task queue for a while. */
+export class LineFull extends Error {}
+
+interface Line {
+  inFlight: number;
+  waiting: Set<() => void>;
+}
+
+/** Each waiting call holds an activity slot, and resumes must always find some free. */
+const MAX_WAITING = 500;
+
+/** Holds a worker's calls to each model within that model's `concurrency`. */
+export class CallSlots {
+  private readonly lines = new Map<string, Line>();
+  private waiting = 0;
+
+  /** Counts a call that is already running at the provider, so it waits for nothing. Returns its release. */
+  occupy(model: Model): () => void {
+    const line = this.lineOf(model);
+    line.inFlight++;
+    return () => {
+      line.inFlight--;
+      const [next] = line.waiting;
+      if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) next?.();
+    };
+  }
+
+  get full(): boolean {
+    return this.waiting >= MAX_WAITING;
+  }
+
+  /** Waits for room for a new call. It throws `LineFull` when the line is too long, or too slow. */
+  async acquire(model: Model, signal: AbortSignal): Promise<() => void> {
+    const line = this.lineOf(model);
+    if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model);
+    if (this.full) throw new LineFull();
+    signal.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const leave = (refusal?: unknown): void => {
+        this.waiting--;
+        line.waiting.delete(leave);
+        clearTimeout(timer);
+        signal.removeEventListener("abort", abort);
+        if (refusal) reject(refusal);
+        else resolve(this.occupy(model));
+      };
+      const abort = (): void => leave(signal.reason);
+      const timer = setTimeout(() => leave(new LineFull()), MODEL_QUEUE_MS);
+      this.waiting++;
+      line.waiting.add(leave);
+      signal.addEventListener("abort", abort);
+    });
+  }
+
+  private lineOf(model: Model): Line {
+    const line = this.lines.get(modelName(model)) ?? { inFlight: 0, waiting: new Set() };
+    this.lines.set(modelName(model), line);
+    return line;
+  }
+}

@@ -1,0 +1,115 @@
+import type { PipelineEvent, StageStatus } from "../protocol/events.js";
+import type { TokenUsage } from "../protocol/usage.js";
+
+interface AttemptView {
+  attempt: number;
+  responseId?: string;
+  /** How often another execution attached to the response. */
+  resumes: number;
+  text: string;
+  output?: unknown;
+  usage?: TokenUsage;
+  validationError?: string;
+  /** Why there was another attempt. */
+  retryReason?: string;
+}
+
+export interface StageView {
+  id: string;
+  status: StageStatus | "running";
+  startedAt: number;
+  endedAt?: number;
+  usage?: TokenUsage;
+  reused?: boolean;
+  asksModel?: boolean;
+  attempts: AttemptView[];
+  tools: { callId: string; tool: string; arguments: string; result?: string; isError?: boolean }[];
+  /** Approvals that are still open. */
+  waiting: { approvalId: string; question: unknown }[];
+  progress?: { done: number; failed: number; total: number };
+  warnings: { code: string; message: string }[];
+  error?: { code: string; message: string };
+}
+
+/** A run's stages, in the order they started, as its events so far describe them. */
+export type RunView = Map<string, StageView>;
+
+export function applyEvent(view: RunView, event: PipelineEvent): void {
+  if (!("stageId" in event)) return;
+  const stage: StageView = view.get(event.stageId) ?? {
+    id: event.stageId,
+    status: "running",
+    startedAt: event.at,
+    attempts: [],
+    tools: [],
+    waiting: [],
+    warnings: [],
+  };
+  view.set(stage.id, stage);
+
+  switch (event.kind) {
+    case "stage:end": {
+      // A stage of plain code announces no attempt, so its last one is known only by the retry before it.
+      const last = stage.attempts.at(-1);
+      if (last?.retryReason && !stage.asksModel) attemptOf(stage, { attempt: last.attempt + 1 });
+      Object.assign(stage, { status: event.status, endedAt: event.at, usage: event.tokenUsage, waiting: [] });
+      break;
+    }
+    case "stage:retry":
+      attemptOf(stage, event).retryReason = event.reason;
+      break;
+    case "stage:llm-request":
+      stage.asksModel = true;
+      attemptOf(stage, event);
+      break;
+    case "stage:llm-response-created":
+      attemptOf(stage, event).responseId = event.responseId;
+      break;
+    case "stage:llm-resumed":
+      attemptOf(stage, event).resumes += 1;
+      break;
+    case "stage:llm-text-delta":
+      attemptOf(stage, event).text += event.delta;
+      break;
+    case "stage:llm-call": {
+      const { output, tokenUsage: usage, validationError } = event;
+      const attempt = Object.assign(attemptOf(stage, event), { output, usage, validationError });
+      attempt.responseId ??= event.rawResponseId;
+      break;
+    }
+    case "stage:tool-call":
+      stage.tools.push({ callId: event.callId, tool: event.tool, arguments: event.arguments });
+      break;
+    case "stage:tool-result": {
+      const call = stage.tools.findLast(({ callId }) => callId === event.callId);
+      if (call) Object.assign(call, { result: event.result, isError: event.isError });
+      break;
+    }
+    case "stage:approval-requested":
+      stage.waiting.push({ approvalId: event.approvalId, question: event.question });
+      break;
+    case "stage:approval-answered":
+      if (event.outcome !== "invalid") stage.waiting = stage.waiting.filter((w) => w.approvalId !== event.approvalId);
+      break;
+    case "stage:progress":
+      stage.progress = { done: event.done, failed: event.failed, total: event.total };
+      break;
+    case "stage:reused":
+      stage.reused = true;
+      break;
+    case "stage:warning":
+      stage.warnings.push({ code: event.code, message: event.message });
+      break;
+    case "stage:error":
+      stage.error = { code: event.code, message: event.message };
+      break;
+  }
+}
+
+function attemptOf(stage: StageView, { attempt }: { attempt: number }): AttemptView {
+  const known = stage.attempts.findLast((each) => each.attempt === attempt);
+  if (known) return known;
+  const added = { attempt, resumes: 0, text: "" };
+  stage.attempts.push(added);
+  return added;
+}

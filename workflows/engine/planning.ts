@@ -1,0 +1,31 @@
+import { ApplicationFailure, isCancellation, scheduleActivity, scheduleLocalActivity } from "@temporalio/workflow";
+import type { Planned } from "../../src/protocol/facts.js";
+import { ACTIVITY, type PipelineDescription, type PlanArgs, type RunOptions } from "../../src/protocol/wire.js";
+import { toStepFailure } from "./failures.js";
+
+/** Asks the worker at hand, which answers `null` if it lacks the pipeline, and then any worker of the queue. */
+async function askWorkers<Answer>(activity: string, args: PlanArgs): Promise<Answer> {
+  const options = { startToCloseTimeout: "1m", retry: { initialInterval: 100, maximumInterval: 1_000 } } as const;
+  try {
+    return (
+      (await scheduleLocalActivity<Answer | null>(activity, [args], { ...options, scheduleToCloseTimeout: "5m" })) ??
+      (await scheduleActivity<Answer>(activity, [args], {
+        ...options,
+        activityId: activity,
+        scheduleToCloseTimeout: "1d",
+      }))
+    );
+  } catch (error) {
+    if (isCancellation(error)) throw error;
+    const { failure } = toStepFailure(error);
+    throw ApplicationFailure.nonRetryable(failure.message, failure.code);
+  }
+}
+
+export function planRun(args: PlanArgs): Promise<Planned> {
+  return askWorkers(ACTIVITY.plan, args);
+}
+
+export function describePipeline(pipeline: string, options: RunOptions): Promise<PipelineDescription> {
+  return askWorkers(ACTIVITY.describe, { pipeline, input: null, options });
+}
