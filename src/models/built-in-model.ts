@@ -8,6 +8,7 @@ import {
   isFunctionTool,
   type LlmRequest,
   type LlmResponse,
+  type Model,
   type TypedModel,
 } from "./model.js";
 import { amendError, ModelError } from "./model-error.js";
@@ -30,6 +31,7 @@ export interface Provider extends ModelOptions {
   /** Becomes `Model.provider`. */
   vendor: string;
   background?: BackgroundResponses;
+  account?: Model["account"];
   secrets(): Secrets | Promise<Secrets>;
   /** Makes one request, and never a second. It throws a `ModelError` for whatever the provider did. */
   round(request: RoundRequest): Promise<Round>;
@@ -37,7 +39,7 @@ export interface Provider extends ModelOptions {
 
 /** Gives a provider all that built-in models share: checks, the tool loop, parsing, and the removal of secrets. */
 export function builtInModel(provider: Provider): TypedModel {
-  const { name, vendor, concurrency, background } = provider;
+  const { name, vendor, concurrency, background, account } = provider;
   if (typeof name !== "string" || name === "") throw new TypeError('A model needs a name, such as "gpt-5.4".');
   if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
     throw new TypeError(`Model "${name}": concurrency must be a positive integer, not ${concurrency}.`);
@@ -47,6 +49,7 @@ export function builtInModel(provider: Provider): TypedModel {
     provider: vendor,
     concurrency,
     background,
+    account,
     // The output is text exactly when there is no schema, which is when T is string.
     respond: <T>(request: LlmRequest<T>) => respond(provider, request) as Promise<LlmResponse<T>>,
   };

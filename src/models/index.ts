@@ -11,6 +11,7 @@ export type {
   LlmRequest,
   LlmResponse,
   Model,
+  ModelAccount,
   ModelName,
   ToolContext,
   TypedModel,

@@ -71,6 +71,18 @@ test("dev takes its key from .env, and replaces a worker that is killed in mid-a
   expect(provider.ledger).toMatchObject([{ request: { headers: { authorization: "Bearer sk-mine" } } }]);
 });
 
+test.each([
+  [{}, true],
+  [
+    { OPENAI_API_KEY: "sk-mine", OPENAI_BASE_URL: "http://127.0.0.1:9", RESTAGE_SIMULATOR_URL: "http://127.0.0.1:9" },
+    false,
+  ],
+])("with %j, dev's models know whether they are simulated", async (env, simulated) => {
+  const { write, start } = await setUp("module");
+  write("hello.ts", `${PIPELINE}\nconsole.error("simulated:", openai("gpt-5.4").account("").simulated === true);`);
+  await start(env).prints(`simulated: ${simulated}`);
+});
+
 test("dev keeps runs and large payloads across a restart, and uses a key when there is one", async () => {
   const { cwd, port, cli, start } = await setUp("commonjs");
   await using provider = await startSimulator();

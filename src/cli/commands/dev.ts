@@ -47,6 +47,8 @@ export async function dev(file: string, { port, uiPort }: { port: number; uiPort
   const env = {
     ...environmentFor(temporal.address),
     ...(simulator && simulatorSettings(simulator)),
+    // Models mark their results as simulated by this. Left undefined, an inherited value does not reach the worker.
+    RESTAGE_SIMULATOR_URL: simulator?.url,
     RESTAGE_PAYLOAD_DIR: payloads,
   };
   await serveAndReload(path, env, AbortSignal.any([interrupted, serverGone.signal]));
@@ -55,7 +57,7 @@ export async function dev(file: string, { port, uiPort }: { port: number; uiPort
   return EXIT.ok;
 }
 
-/** Before the choice of the simulator, which a key in `.env` must decide too. Variables that are set stay as they are. */
+/** Runs before the simulator is chosen, so that a key in `.env` counts. Variables that are set stay as they are. */
 async function loadDotEnv(): Promise<void> {
   // A folder of that name is usually a Python environment.
   if (!statSync(".env", { throwIfNoEntry: false })?.isFile()) return;

@@ -33,7 +33,7 @@ export function chatCompletions(name: ModelName, options: ChatCompletionsOptions
     return reader.round(request.model);
   }
 
-  return builtInModel({ name, vendor: "openai", concurrency, round, secrets: server.secrets });
+  return builtInModel({ name, vendor: "openai", concurrency, round, secrets: server.secrets, account: server.account });
 }
 
 async function* chunks(

@@ -1,6 +1,8 @@
 import type OpenAI from "openai";
+import type { ModelAccount } from "../model.js";
 import { ModelError } from "../model-error.js";
 import { headerSecrets, type Secrets, urlSecrets } from "../secrets.js";
+import { type AccountSettings, accountOf } from "./account.js";
 
 /** An `OpenAI` or `AzureOpenAI` client, described by its shape so that one from any copy or version of the SDK fits. */
 export interface OpenAIClient {
@@ -24,6 +26,7 @@ export interface Connection {
   /** Loads the SDK at first use, since web servers and the CLI import pipelines without calling a model. */
   client(): Promise<OpenAI>;
   secrets(): Secrets;
+  account(salt: string): ModelAccount;
 }
 
 /** Given with every request, so that it holds for a user's client too: a hidden second POST is a second bill. */
@@ -36,8 +39,12 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
     if (options.apiKey || options.baseURL || headers) {
       throw new TypeError("Give a model either a client, or apiKey, baseURL and headers.");
     }
-    // The shape above is only what tells a client from a mistake.
-    return { client: async () => client as OpenAI, secrets: () => clientSecrets(client) };
+    return {
+      // `OpenAIClient` lists only enough of the SDK's client to catch a wrong argument at compile time.
+      client: async () => client as OpenAI,
+      secrets: () => [["apiKey", internalsOf(client).apiKey], ...urlSecrets(client.baseURL), ...clientHeaders(client)],
+      account: (salt) => accountOf(clientAccount(client), salt),
+    };
   }
   if (options.baseURL !== undefined && !/^https?:\/\/./.test(options.baseURL)) {
     throw new TypeError("baseURL must begin with http:// or https://, as in http://localhost:8000/v1.");
@@ -74,6 +81,12 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
       const { apiKey, baseURL } = settings();
       return [["apiKey", apiKey], ...urlSecrets(baseURL), ...environmentHeaders(), ...headerSecrets(headers)];
     },
+    account(salt) {
+      const environment: NodeJS.ProcessEnv = foreign ? {} : process.env;
+      const { OPENAI_ORG_ID: organization, OPENAI_PROJECT_ID: project } = environment;
+      const sent = [...(foreign ? [] : environmentHeaders()), ...headerSecrets(headers)];
+      return accountOf({ ...settings(), organization, project, headers: sent }, salt);
+    },
   };
 }
 
@@ -83,10 +96,26 @@ function environmentHeaders(): [string, string][] {
   return [...lines].map(([, name = "", value = ""]) => [name.trim(), value]);
 }
 
-function clientSecrets(client: OpenAIClient): Secrets {
-  // The SDK has no public way to read a client's headers.
-  const { apiKey, _options } = client as { apiKey?: unknown; _options?: { defaultHeaders?: object } };
-  const given = _options?.defaultHeaders ?? {};
-  const headers = "values" in given && given.values instanceof Headers ? given.values : given;
-  return [["apiKey", apiKey], ...urlSecrets(client.baseURL), ...headerSecrets(headers)];
+interface ClientInternals {
+  apiKey?: unknown;
+  organization?: unknown;
+  project?: unknown;
+  _options?: { apiKey?: unknown; defaultHeaders?: object };
+}
+
+/** The SDK has no public way to read a client's headers, or to tell a fixed key from a token that it has fetched. */
+function internalsOf(client: OpenAIClient): ClientInternals {
+  return client as ClientInternals;
+}
+
+function clientHeaders(client: OpenAIClient): Secrets {
+  const given = internalsOf(client)._options?.defaultHeaders ?? {};
+  return headerSecrets("values" in given && given.values instanceof Headers ? given.values : given);
+}
+
+function clientAccount(client: OpenAIClient): AccountSettings {
+  const { apiKey, organization, project, _options } = internalsOf(client);
+  // A token that a function provides differs between workers and over time, while the account stays the same.
+  const fixedKey = typeof _options?.apiKey === "function" ? undefined : apiKey;
+  return { baseURL: client.baseURL, apiKey: fixedKey, organization, project, headers: clientHeaders(client) };
 }

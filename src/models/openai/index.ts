@@ -64,6 +64,7 @@ export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel
     concurrency,
     round,
     secrets: server.secrets,
+    account: server.account,
     background: background ? backgroundResponses(server, name, streams) : undefined,
   });
 }
@@ -75,6 +76,15 @@ function backgroundResponses(server: Connection, name: string, streams: boolean)
       try {
         await (await api()).cancel(id);
       } catch (error) {
+        throw scrubError(error, server.secrets());
+      }
+    },
+    async isReadable(id) {
+      try {
+        const { status } = await (await api()).get(id);
+        return status !== "cancelled" && status !== "failed";
+      } catch (error) {
+        if (ModelError.is(error) && (error.code === "response_lost" || error.code === "authentication")) return false;
         throw scrubError(error, server.secrets());
       }
     },

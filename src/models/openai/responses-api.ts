@@ -46,7 +46,7 @@ export class ResponsesApi {
     );
   }
 
-  async get(id: string, signal: AbortSignal): Promise<Response> {
+  async get(id: string, signal?: AbortSignal): Promise<Response> {
     using scope = scopedAbort(signal);
     try {
       return checked(await this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal }));
