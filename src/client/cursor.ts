@@ -63,8 +63,10 @@ export class Position {
     return mark?.[0] === attempt ? mark[1] : 0;
   }
 
-  toString(): string {
-    const json = JSON.stringify({ run: this.run, seen: [...this.seen], text: [...this.text] });
+  /** With `stages`, the text of every other stage is written as unread. */
+  toString(stages?: ReadonlySet<string>): string {
+    const text = [...this.text].filter(([stage]) => stages?.has(stage) ?? true);
+    const json = JSON.stringify({ run: this.run, seen: [...this.seen], text });
     // A map's children make it long and repetitive, and it has to fit in a header.
     return deflateRawSync(json).toString("base64url");
   }

@@ -1,8 +1,10 @@
 import { EventEmitter, on } from "node:events";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { PipelineEvent } from "../protocol/events.js";
+import { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
 import { type Delivery, HistoryReader } from "./history-reader.js";
+import { markPublicText } from "./public-events.js";
 import type { RunLink } from "./run-link.js";
 
 export interface EventOptions {
@@ -14,7 +16,10 @@ export interface EventOptions {
   signal?: AbortSignal;
 }
 
-/** A run's events from its start. Each loop over it carries on where the last one stopped. */
+/**
+ * A run's events from its start. Each loop over it carries on where the last one stopped. While the loop is busy, no
+ * more history is fetched.
+ */
 export class EventStream implements AsyncIterable<PipelineEvent> {
   private readonly position: Position;
 
@@ -29,6 +34,11 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
   /** The place just after the last event that was yielded, as text that is safe in a URL or a header. */
   get cursor(): string {
     return this.position.toString();
+  }
+
+  /** @internal A cursor that does not tell how long the text of any other stage is. A read from it repeats that text. */
+  cursorWithTextOf(stages: ReadonlySet<string>): string {
+    return this.position.toString(stages);
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<PipelineEvent> {
@@ -46,17 +56,24 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
       const channel = new EventEmitter();
       const deliveries = on(channel, "delivery", { signal, close: ["end"] });
       const fail = (error: unknown): void => void (channel.listenerCount("error") && channel.emit("error", error));
+      const backlog = new Backlog();
       const feed = {
         client: link.session.temporal,
         follow,
         after: Position.parse(this.cursor),
-        deliver: (delivery: Delivery) => void channel.emit("delivery", delivery),
+        backlog,
+        deliver(delivery: Delivery): void {
+          backlog.add();
+          channel.emit("delivery", delivery);
+        },
         fail,
       };
-      new HistoryReader(feed, ref, "", this.pipeline).read(signal).then(() => channel.emit("end"), fail);
+      new HistoryReader(feed, ref, this.pipeline).read(signal).then(() => channel.emit("end"), fail);
 
       for await (const [delivery] of deliveries) {
+        backlog.remove();
         position.advance(delivery.event, delivery.prefix);
+        markPublicText(delivery);
         yield delivery;
       }
     } finally {

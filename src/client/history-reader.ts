@@ -3,11 +3,13 @@ import type { Pipeline } from "../pipeline/pipeline.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { applyEntry } from "../protocol/state/apply-entry.js";
-import { newRunState } from "../protocol/state/run-state.js";
+import { newRunState, type RunState } from "../protocol/state/run-state.js";
 import { type Reading, readRun } from "../temporal/history-entries.js";
 import { type RunRef, throughOutage } from "../temporal/history-pages.js";
+import type { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
-import { ProviderLane } from "./provider-lane.js";
+import { PausingLane } from "./pausing-lane.js";
+import { isOutputStage, WHOLE_RUN } from "./public-events.js";
 
 export interface Delivery {
   event: PipelineEvent;
@@ -15,6 +17,10 @@ export interface Delivery {
   prefix: string;
   /** The model that the stage is asking. */
   model?: string;
+  /** The state of that history. It is the reader's own object, which may already be ahead of the event. */
+  state: RunState;
+  /** The runs whose output the event's stage gives: the paths of child runs, and `WHOLE_RUN`. */
+  outputOf: readonly string[];
 }
 
 /** What the readers of a run and of its children share. */
@@ -23,6 +29,7 @@ export interface Feed {
   follow: boolean;
   /** What an earlier read has delivered. */
   after: Position;
+  backlog: Backlog;
   deliver(delivery: Delivery): void;
   fail(error: unknown): void;
 }
@@ -31,46 +38,59 @@ interface Child {
   ref: Required<RunRef>;
   label: string;
   stop: AbortController;
+  reader?: HistoryReader;
   done?: Promise<void>;
+}
+
+/** Where a history stands in the run that is being read. */
+interface Place {
+  prefix: string;
+  /** The runs whose output this one's output is, itself among them. */
+  outputOf: readonly string[];
 }
 
 /** Turns one run's history into events, with its children's among them. */
 export class HistoryReader {
   private readonly state = newRunState("");
   private readonly position = new Position();
-  private readonly lane?: ProviderLane;
+  private readonly lane?: PausingLane;
   private readonly children = new Map<string, Child[]>();
   private closed = false;
+  private firstPage?: Promise<unknown>;
 
   constructor(
     private readonly feed: Feed,
     private readonly ref: RunRef,
-    private readonly prefix: string,
     private readonly pipeline: Pipeline | undefined,
+    private readonly place: Place = { prefix: "", outputOf: [WHOLE_RUN] },
   ) {
     if (!pipeline || !feed.follow) return;
-    this.lane = new ProviderLane(pipeline, this.state, (report) => {
+    this.lane = new PausingLane(pipeline, this.state, feed.backlog, (report) => {
       for (const event of applyEntry(this.state, { type: "report", report }, Date.now())) this.emit(event);
     });
   }
 
   async read(signal: AbortSignal): Promise<void> {
-    const { client, follow } = this.feed;
+    const { client, follow, backlog } = this.feed;
     const stopChildren = (): void => {
       for (const child of [...this.children.values()].flat()) child.stop.abort();
     };
     signal.addEventListener("abort", stopChildren);
     try {
-      for await (const readings of readRun(client, this.ref, { follow, signal, patient: follow })) {
-        for (const reading of readings) await this.take(reading);
+      const pages = readRun(client, this.ref, { follow, signal, patient: follow });
+      const firstPage = backlog.fetchFirstPage(() => pages.next(), signal);
+      this.firstPage = firstPage;
+      for (let page = await firstPage; !page.done; page = await pages.next()) {
+        for (const reading of page.value) await this.take(reading);
         if (this.closed) return;
         if (!this.caughtUp) continue;
         this.lane?.sync();
         for (const child of [...this.children.values()].flat()) void this.open(child);
+        await backlog.drained(signal);
       }
       await Promise.all([...this.children.values()].flat().map(({ done }) => done));
     } catch (error) {
-      if (!signal.aborted || !this.prefix) throw error;
+      if (!signal.aborted || !this.place.prefix) throw error;
       // The parent has ended without this child, so its stages end here.
       await this.take({ entry: { type: "closed", completed: false }, at: Date.now() });
     } finally {
@@ -82,7 +102,8 @@ export class HistoryReader {
 
   /** Until then nothing is delivered, and the children of stages that have ended need not be read. */
   private get caughtUp(): boolean {
-    return (this.position.seen.get(this.prefix) ?? 0) >= (this.feed.after.seen.get(this.prefix) ?? 0);
+    const { prefix } = this.place;
+    return (this.position.seen.get(prefix) ?? 0) >= (this.feed.after.seen.get(prefix) ?? 0);
   }
 
   private async take(reading: Reading): Promise<void> {
@@ -106,7 +127,11 @@ export class HistoryReader {
     await Promise.all(
       children.map(async (child) => {
         const done = this.open(child);
-        if (this.closed && this.feed.follow && (await this.isRunning(child))) child.stop.abort();
+        if (this.closed && this.feed.follow) {
+          // A child that has waited for a slow consumer still gets to show how far it came.
+          await Promise.allSettled([child.reader?.firstPage]);
+          if (await this.isRunning(child)) child.stop.abort();
+        }
         await done;
       }),
     );
@@ -121,19 +146,27 @@ export class HistoryReader {
   }
 
   private open(child: Child): Promise<void> {
-    const stage = this.pipeline?.stages.get(stageOfPath(child.label));
+    if (child.done) return child.done;
+    const stageId = stageOfPath(child.label);
+    const stage = this.pipeline?.stages.get(stageId);
     const pipeline = stage?.kind === "child" ? stage.pipeline : undefined;
-    child.done ??= new HistoryReader(this.feed, child.ref, `${this.prefix}${child.label}/`, pipeline)
-      .read(child.stop.signal)
-      .catch((error: unknown) => {
-        // A child closes before its parent does, so Temporal also forgets it sooner.
-        if (!(error instanceof WorkflowNotFoundError)) this.feed.fail(error);
-      });
+    const path = this.place.prefix + child.label;
+    const place = { prefix: `${path}/`, outputOf: [path, ...this.outputOf(stageId)] };
+    child.reader = new HistoryReader(this.feed, child.ref, pipeline, place);
+    child.done = child.reader.read(child.stop.signal).catch((error: unknown) => {
+      // A child closes before its parent does, so Temporal also forgets it sooner.
+      if (!(error instanceof WorkflowNotFoundError)) this.feed.fail(error);
+    });
     return child.done;
   }
 
+  private outputOf(stageId: string): readonly string[] {
+    return isOutputStage(this.state.plan, stageId) ? this.place.outputOf : [];
+  }
+
   private emit(own: PipelineEvent): void {
-    const { prefix, position, feed } = this;
+    const { position, feed, state } = this;
+    const { prefix } = this.place;
     if (prefix && !("stageId" in own)) return;
     const model = "stageId" in own ? this.state.stages.get(own.stageId)?.report.model : undefined;
     let event = prefix && "stageId" in own ? { ...own, stageId: prefix + own.stageId } : own;
@@ -147,6 +180,6 @@ export class HistoryReader {
       if (!delta) return;
       event = { ...event, delta };
     }
-    feed.deliver({ event, prefix, model });
+    feed.deliver({ event, prefix, model, state, outputOf: "stageId" in own ? this.outputOf(own.stageId) : [] });
   }
 }

@@ -1,82 +1,104 @@
 import { WorkflowNotFoundError } from "@temporalio/client";
 import { encode } from "eventsource-encoder";
 import type { PipelineEvent } from "../protocol/events.js";
+import { Position } from "./cursor.js";
 import type { EventStream } from "./event-stream.js";
+import { markPublicText, publicEvent } from "./public-events.js";
 import type { Run } from "./run.js";
 
 export interface SseOptions {
-  /** The request that is being answered. Its `Last-Event-ID` header says where to resume. */
-  request?: Pick<Request, "headers">;
+  /** The request that is being answered. `Last-Event-ID` says where to resume, and its signal stops the reading. */
+  request?: Pick<Request, "headers"> & Partial<Pick<Request, "signal">>;
   /** For frameworks with no web `Request`. */
   lastEventId?: string;
+  /**
+   * Stages whose text is sent as well as the output's. A path reaches into children: `review/draft`, `each[3]/draft`.
+   * The name of a `pipelineStage` or a map stands for its children's output.
+   */
+  stages?: readonly string[];
   /** What the browser is sent for an event; `undefined` leaves it out. Default: `publicEvent`. */
   select?: (event: PipelineEvent) => unknown;
 }
 
-const PUBLIC_KINDS = new Set<PipelineEvent["kind"]>([
-  "pipeline:start",
-  "pipeline:end",
-  "stage:start",
-  "stage:end",
-  "stage:retry",
-  "stage:progress",
-  "stage:llm-text-delta",
-]);
-
 /** Proxies close a connection that stays silent. */
 const KEEPALIVE_MS = 15_000;
+/** How long the headers wait for the first event, which decides the status. */
+const FIRST_EVENT_MS = 1_000;
+/** The status that proxies log for a request whose client has gone. */
+const CLIENT_CLOSED = 499;
 
-/** Status and text. Prompts, tool calls, questions, response ids and the messages of errors stay on the server. */
-export function publicEvent(event: PipelineEvent): unknown {
-  if (PUBLIC_KINDS.has(event.kind)) return event;
-  if (event.kind !== "stage:approval-requested") return undefined;
-  const { question: _, ...rest } = event;
-  return rest;
+const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
+
+/** The selected events as frames. `textSent` holds the stages whose text the browser has been sent a part of. */
+async function* eventFrames(events: EventStream, textSent: Set<string>, options: SseOptions): AsyncGenerator<string> {
+  const { stages, select = publicEvent } = options;
+  for await (const delivery of events.deliveries()) {
+    const { event } = delivery;
+    if (stages) markPublicText(delivery, stages);
+    const data = select(event);
+    if (data === undefined) continue;
+    if (event.kind === "stage:llm-text-delta") textSent.add(event.stageId);
+    // A browser can decode an id, and the length of a private text can give the text away.
+    yield encode({ id: events.cursorWithTextOf(textSent), data: JSON.stringify(data) });
+  }
 }
 
-/** A run as server-sent events, each a JSON `message`. Once all have been sent it answers 204, which stops `EventSource`. */
-export async function sseResponse(run: Run, options: SseOptions = {}): Promise<Response> {
-  const { request, select = publicEvent } = options;
-  const after = options.lastEventId ?? request?.headers.get("last-event-id") ?? undefined;
-  const stop = new AbortController();
-  let events: EventStream;
-  try {
-    events = run.events({ after, signal: stop.signal });
-  } catch {
-    return new Response("Last-Event-ID is not a cursor.", { status: 400 });
-  }
-
-  const iterator = events[Symbol.asyncIterator]();
-  let pending: Promise<IteratorResult<PipelineEvent>> | undefined;
-  /** The next frame, a comment if none comes in time, or nothing at the end. */
-  async function nextFrame(patienceMs: number): Promise<string | undefined> {
+/** Gives a function for the next frame: a comment if none comes in time, and nothing at the end or after an abort. */
+function withKeepalive(frames: AsyncGenerator<string>, signal: AbortSignal) {
+  let pending: Promise<IteratorResult<string>> | undefined;
+  return async (patienceMs: number): Promise<string | undefined> => {
     let timer: NodeJS.Timeout | undefined;
     const silence = new Promise<void>((resolve) => {
       timer = setTimeout(resolve, patienceMs);
     });
     try {
-      for (;;) {
-        pending ??= iterator.next();
-        const next = await Promise.race([pending, silence]);
-        if (!next) return encode({ comment: "waiting" });
-        pending = undefined;
-        if (next.done) return undefined;
-        const data = select(next.value);
-        if (data !== undefined) return encode({ id: events.cursor, data: JSON.stringify(data) });
-      }
+      pending ??= frames.next();
+      const next = await Promise.race([pending, silence]);
+      if (!next) return encode({ comment: "waiting" });
+      pending = undefined;
+      return next.done ? undefined : next.value;
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      throw error;
     } finally {
       clearTimeout(timer);
     }
+  };
+}
+
+/**
+ * A run as server-sent events, each a JSON `message`, read no faster than the browser takes them. Once all have been
+ * sent it answers 204, which stops `EventSource`.
+ */
+export async function sseResponse(run: Run, options: SseOptions = {}): Promise<Response> {
+  const { request } = options;
+  if (request?.signal?.aborted) return new Response(null, { status: CLIENT_CLOSED });
+  const after = options.lastEventId ?? request?.headers.get("last-event-id") ?? undefined;
+  let position: Position;
+  try {
+    position = Position.parse(after);
+  } catch {
+    return new Response("Last-Event-ID is not a cursor.", { status: 400 });
   }
+
+  const reading = new AbortController();
+  const frames = eventFrames(run.events({ after, signal: reading.signal }), new Set(position.text.keys()), options);
+  const nextFrame = withKeepalive(frames, reading.signal);
+  async function stop(): Promise<void> {
+    request?.signal?.removeEventListener("abort", stop);
+    reading.abort();
+    await frames.return(undefined);
+  }
+  request?.signal?.addEventListener("abort", stop);
 
   let first: string | undefined;
   try {
-    first = await nextFrame(1_000);
+    first = await nextFrame(FIRST_EVENT_MS);
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return new Response("No such run.", { status: 404 });
     throw error;
   }
-  if (first === undefined) return new Response(null, { status: 204 });
+  if (first === undefined) return new Response(null, { status: reading.signal.aborted ? CLIENT_CLOSED : 204 });
 
   const body = new ReadableStream<string>({
     start: (controller) => controller.enqueue(encode({ retry: 1_000 }) + first),
@@ -85,11 +107,7 @@ export async function sseResponse(run: Run, options: SseOptions = {}): Promise<R
       if (frame === undefined) controller.close();
       else controller.enqueue(frame);
     },
-    async cancel() {
-      stop.abort();
-      await Promise.allSettled([pending, iterator.return(undefined)]);
-    },
+    cancel: stop,
   });
-  const headers = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
-  return new Response(body.pipeThrough(new TextEncoderStream()), { headers });
+  return new Response(body.pipeThrough(new TextEncoderStream()), { headers: HEADERS });
 }

@@ -1,5 +1,8 @@
+import type { Plan } from "../protocol/plan.js";
+import { stageOfPath } from "../protocol/reuse.js";
 import { StageError } from "../protocol/stage-error.js";
 import type { TokenUsage } from "../protocol/usage.js";
+import { publicText } from "./public-events.js";
 import type { Run } from "./run.js";
 
 /** The output of a pipeline that `client.stream` can stream, such as a chat pipeline. */
@@ -24,7 +27,12 @@ export interface StreamOptions {
   signal?: AbortSignal;
 }
 
-/** A run's answer as deltas that together are its content. */
+/** Where the output is a record, the text of its other fields is no part of the content. */
+function givesContent(plan: Plan | undefined, path: string): boolean {
+  return !plan || "one" in plan.output || plan.output.record.content?.stage === stageOfPath(path);
+}
+
+/** A run's answer as deltas that together are its content. Text that a `check` may reject comes with the last one. */
 export async function* streamText(run: Run<Streamable>, { onRestart, signal }: StreamOptions): AsyncGenerator<Delta> {
   let shown = "";
   let source: string | undefined;
@@ -37,8 +45,11 @@ export async function* streamText(run: Run<Streamable>, { onRestart, signal }: S
     shown = "";
   };
 
-  for await (const { event, model = "" } of run.events({ signal }).deliveries()) {
-    if (event.kind !== "stage:llm-text-delta") continue;
+  let plan: Plan | undefined;
+  for await (const delivery of run.events({ signal }).deliveries()) {
+    const { event, state, model = "" } = delivery;
+    if (event.kind === "pipeline:start") plan = state.plan;
+    if (event.kind !== "stage:llm-text-delta" || !publicText(delivery) || !givesContent(plan, event.stageId)) continue;
     const next = `${event.attempt} ${event.stageId}`;
     if (shown && source !== next) restart();
     source = next;
