@@ -1,6 +1,6 @@
 // Commands are imported when they run, so that `restage --help` loads nothing but the argument parser.
 import { createRequire } from "node:module";
-import { Command, CommanderError, InvalidArgumentError } from "commander";
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { EXIT } from "./exit-codes.js";
 
 const FILE = "a .ts, .js or .mjs module that exports pipelines";
@@ -15,6 +15,12 @@ function wholeNumber(max: number): (text: string) => number {
 }
 const count = wholeNumber(Number.MAX_SAFE_INTEGER);
 const port = wholeNumber(65_535);
+
+function delimiter(text: string): string {
+  if (text === "tab" || text === "\\t") return "\t";
+  if (/^[^"\r\n]$/.test(text)) return text;
+  throw new InvalidArgumentError('Expected one character, or "tab".');
+}
 
 /** Runs the command that `argv` names, and returns the exit code. */
 export async function runProgram(argv: string[]): Promise<number> {
@@ -116,9 +122,12 @@ export async function runProgram(argv: string[]): Promise<number> {
     .argument("<rows>", "a JSONL or CSV file")
     .requiredOption("--out <results.jsonl>", "where results go; rows that are already there are not run again")
     .option("--concurrency <count>", "how many runs at a time", count)
-    .option("--delimiter <character>", "the CSV delimiter")
-    .option("--decimal <character>", "the decimal mark of CSV numbers")
-    .option("--date-order <dmy|mdy>", "the order of day and month in CSV dates")
+    .addOption(
+      new Option("--on-new-version <choice>", "what to do with results of another version").choices(["keep", "redo"]),
+    )
+    .option("--delimiter <character>", "the CSV delimiter", delimiter)
+    .addOption(new Option("--decimal <character>", "the decimal mark of CSV numbers").choices([".", ","]))
+    .addOption(new Option("--date-order <order>", "the order of day and month in CSV dates").choices(["dmy", "mdy"]))
     .option("--encoding <name>", "the encoding of the rows file, such as windows-1252")
     .action(lazily(async () => (await import("./commands/batch.js")).batch));
 

@@ -1,32 +1,16 @@
 import { existsSync, symlinkSync } from "node:fs";
-import { fileURLToPath } from "node:url";
-import { execa } from "execa";
 import { startTemporal } from "restage/testing";
 import { expect, onTestFinished } from "vitest";
-import { keyText, rowKeys } from "../../src/cli/batch/result-line.js";
+import { keyText, rowKeys } from "../../src/batch/result-line.js";
 import { test } from "../support/rig.js";
 import { latch, until } from "../support/watch.js";
+import { batchCommand } from "./batch-command.js";
 import { gated, once, twice } from "./fixtures/orders.mjs";
-import { scratchFolder } from "./scratch-folder.js";
-
-const CLI = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
 
 async function setUp(rig) {
-  const folder = scratchFolder();
   await rig.serve([gated, once, twice]);
   rig.sim.reply(({ user }) => `re ${user}`);
-  return {
-    folder,
-    writeRows: (...texts) => folder.write("rows.csv", ["text", ...texts].join("\n")),
-    batch({ pipeline = "once", rows = "rows.csv", out = "out.jsonl", flags = [] } = {}) {
-      const options = { cwd: folder.path(), env: rig.env, reject: false };
-      const command = execa(process.execPath, [CLI, "batch", pipeline, rows, "--out", out, ...flags], options);
-      onTestFinished(() => void command.kill("SIGKILL"));
-      return command;
-    },
-    outputs: () => folder.lines("out.jsonl").map((line) => line.output ?? line.error.code),
-    paidFor: () => rig.sim.ledger.map((entry) => entry.request.user).sort(),
-  };
+  return batchCommand(rig);
 }
 
 /** Keeps the answers to the prompts that start with "slow" unfinished until the returned function is called. */
@@ -58,7 +42,9 @@ test("every row of an untidy file is accounted for, and the bad one is named by 
 test("an ambiguous cell is named by row and column, and an option settles it", async ({ rig }) => {
   const { folder, batch, outputs, paidFor } = await setUp(rig);
   folder.write("rows.csv", "\ufeffText;Count\r\na;2\r\n;\r\nb;1.200\r\n");
-  expect((await batch()).stderr).toContain('Row 2 (line 4), column "Count": "1.200" could be 1.2 or 1200');
+  expect((await batch()).stderr).toContain(
+    'Row 2 (line 4), column "Count": "1.200" could be 1.2 or 1200. Say which with --decimal',
+  );
   expect((await batch({ flags: ["--decimal", ","] })).exitCode).toBe(0);
   expect(outputs()).toEqual(["re a", "re b"]);
   expect(paidFor()).toEqual(["a", "b"]);
@@ -164,6 +150,9 @@ test("a mistake in the command costs nothing and overwrites nothing", async ({ r
     [{ out: "other.csv" }, "not a result"],
     [{ out: "results.csv" }, "ends in .jsonl"],
     [{ rows: "other.csv" }, 'names "text"'],
+    [{ flags: ["--decimal", "x"] }, "--decimal"],
+    [{ flags: ["--delimiter", "ab"] }, "one character"],
+    [{ flags: ["--on-new-version", "both"] }, "keep, redo"],
     [{ pipeline: "thrice" }, "thrice"],
   ];
   expect(await Promise.all(mistakes.map(([options]) => batch(options)))).toMatchObject(
@@ -194,4 +183,24 @@ test("a batch finishes when the reader of its progress has gone", async ({ rig }
   command.stderr.destroy();
   expect((await command).exitCode).toBe(0);
   expect(outputs()).toEqual(["re a", "re b"]);
+});
+
+test("the command says that it replaces simulated results", async ({ rig }) => {
+  const { folder, writeRows, batch } = await setUp(rig);
+  writeRows("a");
+  const line = {
+    format: 1,
+    batch: "dev",
+    pipeline: "once",
+    row: 1,
+    line: 2,
+    ...rowKeys()({ text: "a" }),
+    version: "1",
+  };
+  folder.write(
+    "out.jsonl",
+    `${JSON.stringify({ ...line, simulated: true, status: "completed", output: "made up" })}\n`,
+  );
+  expect(await batch()).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("1 simulated result will be") });
+  expect(folder.lines("out.jsonl")).toMatchObject([{ output: "re a" }]);
 });

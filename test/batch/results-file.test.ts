@@ -1,8 +1,8 @@
 import { chmodSync, readdirSync, rmSync, statSync } from "node:fs";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { rowKeys } from "../../src/cli/batch/result-line.js";
-import { ResultsFile } from "../../src/cli/batch/results-file.js";
+import { rowKeys } from "../../src/batch/result-line.js";
+import { ResultsFile } from "../../src/batch/results-file.js";
 import { scratchFolder } from "./scratch-folder.js";
 
 /** Does what one command does to the file, with results arriving in reverse. Returns the inputs that it paid for. */
@@ -11,7 +11,7 @@ async function command(folder, inputs, { crash = false } = {}) {
   const keyOf = rowKeys();
   const unpaid = inputs
     .map((input, index) => ({ input, row: index + 1, line: index + 2, key: keyOf(input) }))
-    .filter((row) => !file.reuse(row, row.key));
+    .filter((row) => file.claim(row, row.key)?.status !== "completed");
   for (const row of unpaid.toReversed()) file.record(row, row.key, { status: "completed", output: row.input });
   if (!crash) await file.finish();
   return unpaid.map((row) => row.input);

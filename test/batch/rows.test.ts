@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { readLines } from "../../src/cli/batch/lines.js";
-import { openRows } from "../../src/cli/batch/rows.js";
+import { readLines } from "../../src/batch/lines.js";
+import { openRows } from "../../src/batch/rows.js";
 import { scratchFolder } from "./scratch-folder.js";
 
 const order = z.object({ customerId: z.string(), amount: z.number() });
@@ -38,7 +38,7 @@ describe("a rows file", () => {
 
   it("is never read in the wrong encoding", async () => {
     const content = Buffer.from("customerId,amount\nZo\xeb \x80,1.5\n007,2\n", "latin1");
-    expect(await read(content)).toMatchObject([{ problem: expect.stringContaining("--encoding") }, { input: two[1] }]);
+    expect(await read(content)).toMatchObject([{ remedy: "name-encoding" }, { input: two[1] }]);
     expect(await inputs(content, { encoding: "windows-1252" })).toEqual(two);
   });
 
@@ -66,7 +66,6 @@ describe("a rows file", () => {
     ["text\na", { schema: z.string() }, /JSONL/],
     ["[\n{}\n]", { name: "rows.json" }, /one JSON array/],
     ["PK", { name: "rows.xlsx" }, /\.csv/],
-    ["customerId,amount", { decimal: "x" }, /--decimal takes/],
   ])("is refused whole when no row could be read: %#", async (content, options, message) => {
     await expect(read(content, options)).rejects.toThrow(message);
   });
@@ -133,21 +132,22 @@ describe("a cell", () => {
   });
 
   it.each([
-    ["1,234", z.number(), /could be 1234 or 1.234.*--decimal/],
-    ["1.234", z.number(), /could be 1.234 or 1234/],
-    ["1/2/2024", z.iso.date(), /--date-order/],
+    ["1,234", z.number(), /could be 1234 or 1.234/, "name-decimal"],
+    ["1.234", z.number(), /could be 1.234 or 1234/, "name-decimal"],
+    ["1/2/2024", z.iso.date(), /could be/, "name-date-order"],
     ["30/2/2024", z.iso.date(), /not a date/],
     ["15%", z.number(), /not a plain number/],
     ["0x10", z.number(), /not a plain number/],
     ["", z.number(), /is empty/],
     ["9007199254740993", z.int(), /too large/],
     ["maybe", z.boolean(), /not true or false/],
-  ])("%j fails its row and names its column", async (text, field, message) => {
+  ])("%j fails its row and names its column", async (text, field, message, remedy = undefined) => {
     expect(await cell(field, text)).toEqual({
       row: 1,
       line: 2,
       column: "Field",
       problem: expect.stringMatching(message),
+      remedy,
     });
   });
 });

@@ -1,12 +1,39 @@
+import { BatchError, type BatchOptions, type BatchRunOptions, openBatch, type Remedy } from "../../batch/index.js";
 import { connect } from "../../client/index.js";
-import { type BatchOptions, runBatch } from "../batch/index.js";
+import { existingFile } from "../existing-file.js";
+import { EXIT } from "../exit-codes.js";
+import { interruption } from "../interruption.js";
+import { BatchProgress } from "../terminal/batch-progress.js";
 import { oneLine } from "../terminal/plain-text.js";
 
-export async function batch(
-  pipeline: string,
-  rows: string,
-  options: Omit<BatchOptions, "pipeline" | "rows">,
-): Promise<number> {
+type Flags = Omit<BatchOptions, "pipeline" | "rows"> & Pick<BatchRunOptions, "concurrency" | "onNewVersion">;
+
+const ADVICE: Record<Remedy, string> = {
+  "choose-results-file": "Choose another --out.",
+  "name-results-jsonl": "Give --out a name that ends in .jsonl.",
+  "name-encoding": 'Save as "CSV UTF-8", or name the encoding: --encoding windows-1252.',
+  "name-decimal": "Say which with --decimal . or --decimal ,",
+  "name-date-order": "Say which with --date-order dmy or mdy",
+  "keep-or-redo": [
+    "Repeat the command with one of:",
+    "  --on-new-version keep   keep those results, and run only the other rows",
+    "  --on-new-version redo   run those rows again, reusing the stages that have not changed",
+  ].join("\n"),
+  "use-real-workers": "Give the workers an API key, or try the simulator with another --out.",
+};
+
+export async function batch(pipeline: string, rows: string, flags: Flags): Promise<number> {
+  const { concurrency, onNewVersion, ...options } = flags;
+  existingFile(rows);
   await using client = await connect({ onNoWorker: (message) => console.error(oneLine(message)) });
-  return await runBatch(client, { ...options, pipeline, rows });
+  try {
+    await using opened = await openBatch(client, { ...options, pipeline, rows });
+    using observer = new BatchProgress(options.out);
+    const tally = await opened.run({ concurrency, onNewVersion, observer, advice: ADVICE, signal: interruption() });
+    if (tally.left > 0) return EXIT.interrupted;
+    return tally.failed > 0 ? EXIT.runFailed : EXIT.ok;
+  } catch (error) {
+    if (!(error instanceof BatchError)) throw error;
+    throw new Error(`${error.message} ${ADVICE[error.remedy]}`, { cause: error });
+  }
 }

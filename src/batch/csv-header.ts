@@ -1,3 +1,4 @@
+import { BatchError } from "./batch-error.js";
 import { type Dialect, readCsvRecords } from "./csv-records.js";
 import type { InputField, InputFields } from "./input-fields.js";
 import { NOT_UTF8, type TextFile } from "./lines.js";
@@ -23,7 +24,7 @@ export async function findHeader(file: TextFile, fields: InputFields, delimiter?
     let left = fields.named.size > 0 ? RECORDS_SEARCHED : 1;
     for await (const record of readCsvRecords(file, { delimiter: tried })) {
       if ("cells" in record) candidates.push(asHeader(record.cells, record.line, tried, fields));
-      else if (record.problem === NOT_UTF8) isUtf8 = false;
+      else if (record.remedy === NOT_UTF8.remedy) isUtf8 = false;
       if (--left === 0) break;
     }
   }
@@ -35,7 +36,7 @@ export async function findHeader(file: TextFile, fields: InputFields, delimiter?
     .filter(([name, field]) => !best || matches(best) === 0 || (field.required && !hasColumn(best, name)))
     .map(([name]) => name);
   if (!best || missing.length > 0) {
-    if (!isUtf8) throw new Error(`${path}: ${NOT_UTF8}`);
+    if (!isUtf8) throw new BatchError(`${path}: ${NOT_UTF8.problem}`, NOT_UTF8.remedy);
     const found = best ? `Line ${best.line} has ${quoteAll(best.titles)}.` : "The file has no rows.";
     throw new Error(`${path} needs a header that names ${quoteAll(missing) || "its columns"}. ${found}`);
   }

@@ -1,4 +1,5 @@
-import type { JsonSchema } from "../../models/strict-schema/shape.js";
+import type { JsonSchema } from "../models/strict-schema/shape.js";
+import type { Problem } from "./batch-error.js";
 import { type Notation, parseCell, parseJson } from "./cells.js";
 import { type CsvHeader, findHeader, quoteAll } from "./csv-header.js";
 import { readCsvRecords } from "./csv-records.js";
@@ -6,19 +7,19 @@ import { inputFields } from "./input-fields.js";
 import { NOT_UTF8, readLines, type TextFile } from "./lines.js";
 import type { Position } from "./result-line.js";
 
-type Content = { input: unknown } | { problem: string; column?: string };
+type Content = { input: unknown } | (Problem & { column?: string });
 
 export type Row = Position & Content;
 
 export interface RowsOptions {
   /** Such as `windows-1252`. Default UTF-8, or what a byte order mark says. */
   encoding?: string;
-  /** Default: the one of `,` `;` `|` and tab that makes the header name the input's fields. */
+  /** One character. Default: the one of `,` `;` `|` and tab that makes the header name the input's fields. */
   delimiter?: string;
-  /** `.` or `,`. Default: a number that could be read both ways fails its row. */
-  decimal?: string;
-  /** `dmy` or `mdy`. Default: a date that could be read both ways fails its row. */
-  dateOrder?: string;
+  /** Default: a number that could be read both ways fails its row. */
+  decimal?: "." | ",";
+  /** Default: a date that could be read both ways fails its row. */
+  dateOrder?: "dmy" | "mdy";
 }
 
 export interface RowsFile {
@@ -34,13 +35,10 @@ export async function openRows(path: string, inputSchema: JsonSchema, options: R
   if (/\.(jsonl|ndjson|json)$/i.test(path)) return { notices: [], read: () => jsonRows(file) };
   if (!/\.(csv|tsv|txt)$/i.test(path)) throw new Error(`${path}: the rows must be in a .csv, .tsv or .jsonl file.`);
 
-  const delimiter = options.delimiter?.replace(/^(\\t|tab)$/, "\t");
-  if (delimiter !== undefined && !/^[^"\r\n]$/.test(delimiter))
-    throw new Error('--delimiter takes one character, or "tab".');
-  const header = await findHeader(file, inputFields(inputSchema), delimiter);
+  const header = await findHeader(file, inputFields(inputSchema), options.delimiter);
   const notation: Notation = {
-    decimals: narrow("--decimal", [".", ","], options.decimal),
-    dateOrders: narrow("--date-order", ["dmy", "mdy"], options.dateOrder),
+    decimals: options.decimal ? [options.decimal] : [".", ","],
+    dateOrders: options.dateOrder ? [options.dateOrder] : ["dmy", "mdy"],
     // Spreadsheets separate with semicolons where the comma is the decimal mark.
     prefersPoint: header.delimiter === ",",
   };
@@ -52,12 +50,6 @@ export async function openRows(path: string, inputSchema: JsonSchema, options: R
   return { notices, read: () => csvRows(file, header, notation) };
 }
 
-function narrow<const T extends string>(flag: string, choices: T[], chosen: string | undefined): T[] {
-  const left = choices.filter((choice) => chosen === undefined || choice === chosen);
-  if (left.length === 0) throw new Error(`${flag} takes one of ${quoteAll(choices)}.`);
-  return left;
-}
-
 async function* jsonRows(file: TextFile): AsyncGenerator<Row> {
   let row = 0;
   for await (const { number: line, text, isUtf8 } of readLines(file)) {
@@ -67,7 +59,7 @@ async function* jsonRows(file: TextFile): AsyncGenerator<Row> {
     if (!text.trim()) continue;
     const parsed = parseJson(text.trim());
     const content = "value" in parsed ? { input: parsed.value } : { problem: `the line ${parsed.problem}` };
-    yield { row: ++row, line, ...(isUtf8 ? content : { problem: NOT_UTF8 }) };
+    yield { row: ++row, line, ...(isUtf8 ? content : NOT_UTF8) };
   }
 }
 
@@ -95,7 +87,7 @@ function rowInput(cells: string[], header: CsvHeader, notation: Notation): Conte
     if (!target) continue;
     if (cell === undefined && target.field.required) return { column, problem: "the row ends before this column." };
     const parsed = parseCell(cell ?? "", target.field, notation);
-    if ("problem" in parsed) return { column, problem: `${quoteAll([cell ?? ""])} ${parsed.problem}` };
+    if ("problem" in parsed) return { ...parsed, column, problem: `${quoteAll([cell ?? ""])} ${parsed.problem}` };
     if (parsed.value !== undefined) properties.push([target.name, parsed.value]);
   }
   return { input: Object.fromEntries(properties) };

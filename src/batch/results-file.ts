@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
 import { readFile, rm, truncate, writeFile } from "node:fs/promises";
-import { plainJson } from "../terminal/plain-text.js";
+import { plainJson } from "../protocol/plain-json.js";
+import { BatchError } from "./batch-error.js";
 import { readLines } from "./lines.js";
 import { NumberTable } from "./number-table.js";
 import { replaceFile } from "./replace-file.js";
@@ -13,6 +14,7 @@ import {
   parseResultLine,
   type ResultLine,
   type RowKey,
+  type StoredLine,
 } from "./result-line.js";
 
 /** In place of an offset: a row of this command has taken the result. */
@@ -25,8 +27,8 @@ const TAKEN = -1;
 export class ResultsFile {
   /** Part of every run id. It lives and dies with the file, so a new file never gets an earlier batch's answers. */
   batch = "";
-  /** The versions of the pipeline that made the results found in the file. */
-  readonly versions = new Set<string>();
+  /** True when the id was made just now, so that no earlier command can have left a run. */
+  isNew = false;
   readonly #path: string;
   readonly #pipeline: string;
   /** Where each completed result is, by its row's key. */
@@ -51,6 +53,7 @@ export class ResultsFile {
     if (!file.batch) {
       const saved = existed && existsSync(file.#idPath) ? await readFile(file.#idPath, "utf8") : "";
       file.batch = /^\w+$/.test(saved) ? saved : randomBytes(6).toString("hex");
+      file.isNew = file.batch !== saved;
       await writeFile(file.#idPath, file.batch);
     }
     await file.#restoreRemoved();
@@ -67,17 +70,23 @@ export class ResultsFile {
     return `${this.#path}.batch-id`;
   }
 
-  wasReused(key: RowKey): boolean {
-    return this.#completed.get(keyText(key)) === TAKEN;
+  /** Gives the row the line of an equal one, which stays the row's line until another is recorded. */
+  claim(position: Position, key: RowKey): StoredLine | undefined {
+    const completed = this.#completed.get(keyText(key));
+    const offset = completed ?? this.#failed.get(keyText(key));
+    if (offset !== undefined) this.#place(position, offset);
+    if (completed !== undefined) this.#completed.set(keyText(key), TAKEN);
+    return this.lineOf(position);
   }
 
-  /** Gives the row the completed result of an equal one, if there is any. A failure stands until it is replaced. */
-  reuse(position: Position, key: RowKey): boolean {
-    const offset = this.#completed.get(keyText(key));
-    const latest = offset ?? this.#failed.get(keyText(key));
-    if (latest !== undefined) this.#place(position, latest);
-    if (offset !== undefined) this.#completed.set(keyText(key), TAKEN);
-    return offset !== undefined;
+  /** The line that the row has claimed or recorded. */
+  lineOf({ row }: Position): StoredLine | undefined {
+    return this.#lines[row - 1] ? parseResultLine(this.#textOf(row), this.#path) : undefined;
+  }
+
+  /** Notes the failure on the row's completed line, whose result must not be lost before it has a replacement. */
+  recordFailedRedo(position: Position, failedRedo: Outcome): void {
+    this.#place(position, this.#append(plainJson({ ...JSON.parse(this.#textOf(position.row)), failedRedo })));
   }
 
   record({ row, line }: Position, key: RowKey | undefined, outcome: Outcome): void {
@@ -110,11 +119,13 @@ export class ResultsFile {
       last = { offset, text, torn: !stored };
       if (!stored) break;
       if (stored.pipeline !== this.#pipeline) {
-        throw new Error(`${this.#path} holds results of the pipeline "${stored.pipeline}". Choose another --out.`);
+        throw new BatchError(
+          `${this.#path} holds results of the pipeline "${stored.pipeline}".`,
+          "choose-results-file",
+        );
       }
       this.batch ||= stored.batch;
       (stored.status === "completed" ? this.#completed : this.#failed).set(keyText(stored), offset);
-      if (stored.status === "completed" && stored.version) this.versions.add(stored.version);
     }
     if (last.torn) await truncate(this.#path, last.offset);
     else if (!last.text.endsWith("\n")) appendFileSync(this.#path, "\n");
@@ -154,15 +165,15 @@ export class ResultsFile {
   }
 
   *#inRowOrder(): Generator<string> {
-    for (const [index, offset] of this.#offsets.entries()) {
-      const line = this.#lines[index];
-      if (line) yield plainJson({ ...JSON.parse(this.#lineAt(offset)), row: index + 1, line });
+    for (const [index, line] of this.#lines.entries()) {
+      if (line) yield plainJson({ ...JSON.parse(this.#textOf(index + 1)), row: index + 1, line });
     }
     // Windows cannot replace a file that is open.
     closeSync(this.#descriptor);
   }
 
-  #lineAt(offset: number): string {
+  #textOf(row: number): string {
+    const offset = this.#offsets[row - 1] ?? 0;
     for (let size = 1024; ; size *= 4) {
       const buffer = Buffer.allocUnsafe(size);
       const bytes = buffer.subarray(0, readSync(this.#descriptor, buffer, 0, size, offset));

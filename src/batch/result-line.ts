@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { canonicalJson } from "../../protocol/canonical-json.js";
-import type { TokenUsage } from "../../protocol/usage.js";
+import { canonicalJson } from "../protocol/canonical-json.js";
+import type { TokenUsage } from "../protocol/usage.js";
+import { BatchError } from "./batch-error.js";
 import { NumberTable } from "./number-table.js";
 
 // A results file is a stored format: every later release must read these lines, and give equal inputs equal digests.
@@ -24,7 +25,8 @@ export interface RowKey {
   copy: number;
 }
 
-export type Outcome = { runId?: string; version?: string; usage?: TokenUsage } & (
+/** `version` is the one that made the outcome, and `simulated` says that a simulator gave some of its answers. */
+export type Outcome = { runId?: string; version?: string; simulated?: boolean; usage?: TokenUsage } & (
   | { status: "completed"; output: unknown }
   | { status: "failed"; error: { code: string; message: string; stage?: string; column?: string } }
 );
@@ -35,6 +37,8 @@ export type ResultLine = {
   pipeline: string;
   row: number;
   line: number;
+  /** On a completed line: how the latest attempt to replace it under a newer version failed. */
+  failedRedo?: Outcome;
 } & Partial<RowKey> &
   Outcome;
 
@@ -44,6 +48,9 @@ const storedLine = z.object({
   batch: z.string().regex(/^\w+$/),
   pipeline: z.string(),
   version: z.string().optional(),
+  runId: z.string().optional(),
+  simulated: z.boolean().optional(),
+  usage: z.object({ input: z.number(), output: z.number(), simulated: z.boolean().optional() }).optional(),
   row: z.int(),
   digest: z.string().optional(),
   copy: z.int().optional(),
@@ -62,10 +69,15 @@ export function parseResultLine(text: string, where: string): StoredLine | undef
   }
   const newer =
     typeof json === "object" && json !== null && "batch" in json && "format" in json && Number(json.format) > FORMAT;
-  if (newer) throw new Error(`${where} was written by a newer Restage. Upgrade, or choose another --out.`);
+  if (newer)
+    throw new BatchError(
+      `${where} was written by a newer Restage, and takes an upgrade to read.`,
+      "choose-results-file",
+    );
   const { data } = storedLine.safeParse(json);
-  if (!data) throw new Error(`${where} is not a result of restage batch. The file is unchanged: choose another --out.`);
-  return data;
+  if (!data)
+    throw new BatchError(`${where} is not a result of restage batch. The file is unchanged.`, "choose-results-file");
+  return { ...data, simulated: data.simulated || data.usage?.simulated };
 }
 
 export function keyText({ digest, copy }: Partial<RowKey>): string {

@@ -1,5 +1,5 @@
-import type { JsonSchema } from "../../models/strict-schema/shape.js";
-import { flatten } from "../../models/strict-schema/source.js";
+import type { JsonSchema } from "../models/strict-schema/shape.js";
+import { flatten } from "../models/strict-schema/source.js";
 
 /** What a pipeline's input takes in one property. */
 export interface InputField {

@@ -19,7 +19,7 @@ export interface Line {
   isUtf8: boolean;
 }
 
-export const NOT_UTF8 = 'this is not UTF-8. Save as "CSV UTF-8", or name the encoding: --encoding windows-1252.';
+export const NOT_UTF8 = { problem: "this is not UTF-8.", remedy: "name-encoding" } as const;
 
 /** The lines of a file, one in memory at a time. Unlike `readline` it gives offsets, and tells which line is damaged. */
 export async function* readLines(file: TextFile): AsyncGenerator<Line> {

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { lock } from "proper-lockfile";
+import { BatchError } from "./batch-error.js";
 
 export interface ResultsLock {
   /** The results file with links resolved, so that replacing it keeps them. */
@@ -18,15 +19,14 @@ const RETRY_MS = 250;
 /** Makes this command the only writer of a results file, which must be an ordinary file and not the rows file. */
 export async function lockResults(out: string, rows: string): Promise<ResultsLock> {
   if (/\.(csv|tsv|xlsx?)$/i.test(out) && !existsSync(out))
-    throw new Error(
-      `Results are JSON lines, which a spreadsheet would misread. Give --out a name that ends in .jsonl.`,
-    );
+    throw new BatchError("Results are JSON lines, which a spreadsheet would misread.", "name-results-jsonl");
   if (!existsSync(dirname(out))) throw new Error(`The folder of ${out} does not exist.`);
   if (existsSync(out)) {
     const [target, source] = await Promise.all([stat(out), stat(rows)]);
-    if (!target.isFile()) throw new Error(`--out must be a file, which is read back to resume. ${out} is not one.`);
+    if (!target.isFile())
+      throw new BatchError(`${out} is not a file, which could be read back to resume.`, "choose-results-file");
     if (target.ino === source.ino && target.dev === source.dev)
-      throw new Error(`${out} is the rows file. Choose another --out.`);
+      throw new BatchError(`${out} is the rows file.`, "choose-results-file");
   }
   const path = existsSync(out) ? await realpath(out) : join(await realpath(dirname(out)), basename(out));
   const lost = new AbortController();
@@ -41,6 +41,10 @@ export async function lockResults(out: string, rows: string): Promise<ResultsLoc
     return { path, lost: lost.signal, release: async () => (lost.signal.aborted ? undefined : release()) };
   } catch (cause) {
     if (!(cause instanceof Error && "code" in cause && cause.code === "ELOCKED")) throw cause;
-    throw new Error(`Another restage batch is writing ${out}. Wait for it, or choose another --out.`, { cause });
+    throw new BatchError(
+      `Another restage batch is writing ${out}, which is locked until it ends.`,
+      "choose-results-file",
+      { cause },
+    );
   }
 }

@@ -1,4 +1,5 @@
 import { CsvError, parse } from "csv-parse/sync";
+import type { Problem } from "./batch-error.js";
 import { type Line, NOT_UTF8, readLines, type TextFile } from "./lines.js";
 
 export interface Dialect {
@@ -7,7 +8,7 @@ export interface Dialect {
   padded?: boolean;
 }
 
-export type CsvRecord = { line: number } & ({ cells: string[] } | { problem: string });
+export type CsvRecord = { line: number } & ({ cells: string[] } | Problem);
 
 /** How far to look for the end of a quoted cell before taking its opening quote for a mistake. */
 const MAX_RECORD_CHARACTERS = 32_000_000;
@@ -31,7 +32,7 @@ export async function* readCsvRecords(file: TextFile, dialect: Dialect): AsyncGe
       if (!cells) {
         for (const line of lines.slice(1).reverse()) putBack.push(line);
         yield { line: first.number, problem: 'a quote is never closed. Inside a quoted cell, write a quote as "".' };
-      } else if (lines.some((line) => !line.isUtf8)) yield { line: first.number, problem: NOT_UTF8 };
+      } else if (lines.some((line) => !line.isUtf8)) yield { line: first.number, ...NOT_UTF8 };
       else if (cells.some((cell) => cell.trim())) yield { line: first.number, cells };
     }
   } finally {

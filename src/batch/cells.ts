@@ -1,9 +1,10 @@
 import { z } from "zod";
-import { valuesOf } from "../../models/strict-schema/source.js";
-import { messageOf } from "../../protocol/text.js";
+import { valuesOf } from "../models/strict-schema/source.js";
+import { messageOf } from "../protocol/text.js";
+import type { Problem } from "./batch-error.js";
 import type { InputField } from "./input-fields.js";
 
-export type Parsed = { value: unknown } | { problem: string };
+export type Parsed = { value: unknown } | Problem;
 
 /** How the file writes what locales disagree on. Each list holds the readings that are still possible. */
 export interface Notation {
@@ -77,7 +78,7 @@ function parseNumber(written: string, notation: Notation, whole: boolean): Parse
   const [value, other = value] = readings;
   if (value === undefined) return { problem: "is not a plain number" };
   if (other !== value && !(notation.prefersPoint && text.includes("."))) {
-    return { problem: `could be ${value} or ${other}. Say which with --decimal . or --decimal ,` };
+    return { problem: `could be ${value} or ${other}.`, remedy: "name-decimal" };
   }
   if (isRounded(value)) return { problem: "is too large to be held exactly. Make the field a string" };
   return whole && !Number.isInteger(value) ? { problem: "is not a whole number" } : { value };
@@ -101,7 +102,7 @@ function parseDate(written: string, notation: Notation): Parsed {
     .map((parts) => parts.map((part) => part.padStart(2, "0")).join("-"))
     .filter((date) => z.regexes.date.test(date));
   if (!value) return { problem: "is not a date such as 2025-12-31" };
-  if (other !== value) return { problem: `could be ${value} or ${other}. Say which with --date-order dmy or mdy` };
+  if (other !== value) return { problem: `could be ${value} or ${other}.`, remedy: "name-date-order" };
   return { value };
 }
 

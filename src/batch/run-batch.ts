@@ -1,0 +1,140 @@
+import { setMaxListeners } from "node:events";
+import pMap from "p-map";
+import type { RestageClient } from "../client/index.js";
+import type { PipelineDescription } from "../protocol/wire.js";
+import { countApprovals } from "./approvals.js";
+import type { BatchError, Remedy } from "./batch-error.js";
+import { type Outcome, rowKeys } from "./result-line.js";
+import { ResultsFile } from "./results-file.js";
+import type { ResultsLock } from "./results-lock.js";
+import { type RowContext, RowRunner, type RowToRun } from "./row-runner.js";
+import type { RowsFile } from "./rows.js";
+import { type BatchObserver, Tally } from "./tally.js";
+import { unrecordedVersions } from "./unrecorded-runs.js";
+import {
+  runIdPrefix,
+  simulatedRedo,
+  standingOf,
+  type VersionChoice,
+  versionsDiffer,
+  wouldLoseRealAnswer,
+} from "./versions.js";
+
+export interface BatchRunOptions {
+  /** Runs in flight. Default 20. */
+  concurrency?: number;
+  /** Default: a batch that has results or runs of another version throws before it starts a run. */
+  onNewVersion?: VersionChoice;
+  /** Stops the batch. Runs in flight go on, and are left for the next time. */
+  signal?: AbortSignal;
+  observer?: BatchObserver;
+  /** The sentence for each remedy, which is added to the message of a row that cannot be read. */
+  advice?: Record<Remedy, string>;
+}
+
+interface OpenedBatch {
+  client: RestageClient;
+  pipeline: PipelineDescription;
+  rows: RowsFile;
+  lock: ResultsLock;
+  checkRowsUnchanged(): void;
+}
+
+type Job = OpenedBatch & BatchRunOptions & RowContext & { tally: Tally };
+
+const DEFAULT_CONCURRENCY = 20;
+
+export async function runBatch(batch: OpenedBatch, options: BatchRunOptions): Promise<Tally> {
+  const { client, pipeline, lock } = batch;
+  const { observer, concurrency = DEFAULT_CONCURRENCY } = options;
+  const results = await ResultsFile.open(lock.path, pipeline.id);
+  const tally = new Tally(pipeline.version);
+  const over = new AbortController();
+  const signal = AbortSignal.any([over.signal, lock.lost, ...(options.signal ? [options.signal] : [])]);
+  // Every run in flight listens to it.
+  setMaxListeners(0, signal);
+  const job: Job = { ...batch, ...options, results, tally, signal, notice: (text) => observer?.notice?.(text) };
+  const runner = new RowRunner(job);
+  const runRow = async (row: RowToRun): Promise<void> => count(job, row, await runner.run(row));
+
+  const refusal = await takeStock(job);
+  let started = false;
+  try {
+    if (refusal) throw refusal;
+    if (!options.onNewVersion && !results.isNew) {
+      const versions = await unrecordedVersions(rowsToRun(job), runner, job, concurrency);
+      if (versions.size > 0) throw versionsDiffer("runs", versions, pipeline);
+    }
+    started = true;
+    observer?.started?.(tally);
+    using _approvals = countApprovals(client, runIdPrefix(results.batch), tally);
+    await pMap(rowsToRun(job), runRow, { concurrency, signal });
+  } catch (error) {
+    if (error === refusal || !signal.aborted) throw error;
+  } finally {
+    over.abort();
+    lock.lost.throwIfAborted();
+    const removed = await results.finish();
+    if (removed > 0) tally.removed = { count: removed, path: results.removedPath };
+    if (started) observer?.ended?.(tally);
+  }
+  return tally;
+}
+
+/**
+ * A first pass, which pays for nothing: it finds the rows that are finished and those that cannot be read. It returns
+ * the reason, if there is one, why the results in the file forbid going on.
+ */
+async function takeStock(job: Job): Promise<BatchError | undefined> {
+  const { pipeline, rows, results, tally, onNewVersion, advice } = job;
+  for (const notice of rows.notices) job.notice(notice);
+  const otherVersions = new Set<string>();
+  let losesRealAnswers = false;
+  const keyOf = rowKeys();
+  for await (const row of rows.read()) {
+    tally.total++;
+    if ("problem" in row) {
+      const message = row.remedy && advice ? `${row.problem} ${advice[row.remedy]}` : row.problem;
+      const outcome: Outcome = { status: "failed", error: { code: "invalid_row", message, column: row.column } };
+      results.record(row, undefined, outcome);
+      count(job, row, outcome);
+      continue;
+    }
+    const earlier = results.claim(row, keyOf(row.input));
+    if (earlier?.status !== "completed") continue;
+    const standing = standingOf(earlier, pipeline);
+    if (stands(job, earlier)) tally.countReused(earlier);
+    else if (standing === "simulated") tally.simulatedToReplace++;
+    else {
+      otherVersions.add(earlier.version ?? "");
+      losesRealAnswers ||= wouldLoseRealAnswer(earlier, pipeline);
+    }
+  }
+  if (!onNewVersion && otherVersions.size > 0) return versionsDiffer("results", otherVersions, pipeline);
+  return losesRealAnswers ? simulatedRedo() : undefined;
+}
+
+/** Whether a row that has this line is finished. */
+function stands({ pipeline, onNewVersion }: Job, earlier: RowToRun["earlier"]): boolean {
+  if (earlier?.status !== "completed") return false;
+  const standing = standingOf(earlier, pipeline);
+  return standing === "current" || (standing === "other-version" && onNewVersion === "keep");
+}
+
+async function* rowsToRun(job: Job): AsyncGenerator<RowToRun> {
+  const keyOf = rowKeys();
+  for await (const row of job.rows.read()) {
+    if (job.signal.aborted) return;
+    job.checkRowsUnchanged();
+    if ("problem" in row) continue;
+    const key = keyOf(row.input);
+    const earlier = job.results.lineOf(row);
+    if (!stands(job, earlier)) yield { ...row, key, earlier };
+  }
+  job.checkRowsUnchanged();
+}
+
+function count({ tally, observer }: Job, row: Pick<RowToRun, "row" | "line">, outcome: Outcome): void {
+  tally.count(outcome);
+  observer?.rowEnded?.(row, outcome, tally);
+}
