@@ -4,7 +4,7 @@ import type { ChatStageContext } from "./chat-stage.js";
 import type { ChatRequest, JsonValue } from "./request.js";
 import { withTimeLimit } from "./time-limit.js";
 
-/** Below a local stage's own timeout, which would fail the run where a slow router must not. */
+/** This is below a local stage's own timeout, because that would fail the run and a slow router must not. */
 const ROUTER_TIMEOUT_MS = 20_000;
 
 export interface RouteDecision {
@@ -48,7 +48,8 @@ export async function decideRoute(
     if (model && index === -1) throw new Error(`The router picked ${modelName(model)}, which is not in its models.`);
     const metadata: Route["metadata"] = {};
     if (model) metadata["router.model"] = modelName(model);
-    if (reason) metadata["router.reason"] = String(reason);
+    // A reason may quote an error or a cut query, so it is made safe to store in the same way as an error's message.
+    if (reason) metadata["router.reason"] = messageOf(reason);
     if (confidence !== undefined && Number.isFinite(confidence)) metadata["router.confidence"] = confidence;
     return { index, metadata };
   } catch (error) {

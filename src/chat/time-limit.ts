@@ -1,19 +1,17 @@
-import { scopedAbort } from "../models/abort.js";
+import { scopedAbort, untilAborted } from "../models/abort.js";
+import { StageError } from "../protocol/stage-error.js";
 
 /** Rejects when the time is up or `signal` fires, even if `work` ignores the signal that it is given. */
 export async function withTimeLimit<T>(
   { what, ms, signal }: { what: string; ms: number; signal?: AbortSignal },
   work: (signal: AbortSignal) => T | Promise<T>,
 ): Promise<T> {
-  signal?.throwIfAborted();
   using limit = scopedAbort(signal);
-  const stopped = new Promise<never>((_, reject) => {
-    limit.signal.addEventListener("abort", () => reject(limit.signal.reason));
-  });
-  const timer = setTimeout(() => limit.abort(new Error(`${what} took more than ${ms} ms`)), ms);
+  // A StageError, because a model is shown the message of no other error.
+  const expire = () => limit.abort(new StageError(`${what} took more than ${ms} ms`, { code: "timeout" }));
+  const timer = setTimeout(expire, ms);
   try {
-    // Called in a promise, so that `stopped` has a handler even if `work` throws at once.
-    return await Promise.race([(async () => work(limit.signal))(), stopped]);
+    return await untilAborted(limit.signal, work);
   } finally {
     clearTimeout(timer);
   }

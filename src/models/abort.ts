@@ -1,6 +1,6 @@
 import { addAbortListener } from "node:events";
 
-/** Nobody reads it, and the default reason captures a stack trace several times in every call. */
+/** One shared reason, because the default one would capture a stack trace several times in every call. */
 const SCOPE_ENDED = new DOMException("The request is no longer needed.", "AbortError");
 
 /**
@@ -17,4 +17,27 @@ export function scopedAbort(parent: AbortSignal | undefined): AbortController & 
       controller.abort(SCOPE_ENDED);
     },
   });
+}
+
+/**
+ * Settles like `work`, or rejects with the signal's reason as soon as the signal fires, even if the work ignores it.
+ * Work that is given as a function is not started once the signal has fired.
+ */
+export async function untilAborted<T>(
+  signal: AbortSignal,
+  work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>),
+): Promise<T> {
+  let reject: (reason: unknown) => void = () => {};
+  const aborted = new Promise<never>((_, rejectAborted) => {
+    reject = rejectAborted;
+  });
+  if (signal.aborted) reject(signal.reason);
+  using _listener = addAbortListener(signal, () => reject(signal.reason));
+  const start = async (): Promise<T> => {
+    if (typeof work !== "function") return work;
+    signal.throwIfAborted();
+    return work(signal);
+  };
+  // The race also handles a later rejection of the work, which would otherwise end the process.
+  return await Promise.race([aborted, start()]);
 }

@@ -1,5 +1,8 @@
 import type { z } from "zod";
-import { messageOf } from "../protocol/text.js";
+import { messageOf, shorten } from "../protocol/text.js";
+import type { LlmResponse } from "./model.js";
+import { ModelError } from "./model-error.js";
+import { strictSchema } from "./strict-schema/index.js";
 
 type Issue = z.core.$ZodIssue;
 type Path = readonly PropertyKey[];
@@ -7,6 +10,45 @@ type Path = readonly PropertyKey[];
 const MAX_ISSUES = 8;
 const MAX_ISSUE_LENGTH = 240;
 const MAX_VALUE_LENGTH = 60;
+
+/** `raw` is what the schema was given, and `value` is what came out of its transforms. */
+export type ValidatedAnswer = { raw: unknown } & ({ ok: true; value: unknown } | { ok: false; error: string });
+
+/** Checks any model's final answer against a schema. Without a schema, the answer must be text. */
+export async function validateAnswer(
+  schema: z.ZodType | undefined,
+  { output, rawOutput }: Pick<LlmResponse<unknown>, "output" | "rawOutput">,
+): Promise<ValidatedAnswer> {
+  // The model has applied the schema already, and a transform must not run twice.
+  if (rawOutput !== undefined) return { ok: true, raw: rawOutput, value: output };
+  if (!schema) {
+    if (typeof output === "string") return { ok: true, raw: output, value: output };
+    throw new ModelError("no_answer", `The model's "output" must be text when there is no schema.`);
+  }
+  // A model of the user's own may give the value, or the text of its JSON.
+  const json = typeof output === "string" ? parseJson(output) : undefined;
+  return validateValue(schema, json === undefined ? output : json);
+}
+
+/** Checks the text that a provider wrote for the strict form of a schema, which is what built-in models send. */
+export async function validateStrictAnswer(schema: z.ZodType, text: string): Promise<ValidatedAnswer> {
+  const json = parseJson(text);
+  if (json === undefined) return { ok: false, raw: text, error: "The answer is not valid JSON." };
+  return validateValue(schema, strictSchema(schema).decode(json));
+}
+
+async function validateValue(schema: z.ZodType, raw: unknown): Promise<ValidatedAnswer> {
+  return { raw, ...(await parseAnswer(schema, raw)) };
+}
+
+/** The value of some JSON text, or undefined if it is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
 
 /** Checks decoded JSON against a schema. Refinements may be async, and transforms run once. */
 export async function parseAnswer<T>(
@@ -38,7 +80,7 @@ export function describeIssues(error: z.ZodError, value?: unknown): string {
   return lines.join("; ");
 }
 
-/** Of a failed union zod says only "Invalid input". The option that came closest says what to change. */
+/** When a union fails, zod says only "Invalid input". The option that came closest says what to change. */
 function closestOption(issue: Issue): Issue[] {
   if (issue.code !== "invalid_union") return [issue];
   const [closest] = issue.errors.filter((issues) => !isOtherType(issues)).sort((a, b) => a.length - b.length);
@@ -75,9 +117,4 @@ function show(value: unknown): string {
   if (value === undefined) return "nothing";
   if (typeof value === "object" && value !== null) return Array.isArray(value) ? "an array" : "an object";
   return typeof value === "string" ? JSON.stringify(shorten(value, MAX_VALUE_LENGTH)) : String(value);
-}
-
-function shorten(text: string, length: number): string {
-  // A cut between the halves of a surrogate pair would leave text that cannot be encoded.
-  return text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }

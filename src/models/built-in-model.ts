@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { Message } from "../protocol/transcript.js";
 import { sumUsage, type TokenUsage, UNKNOWN_USAGE } from "../protocol/usage.js";
 import { scopedAbort } from "./abort.js";
-import { parseAnswer } from "./answer.js";
+import { validateStrictAnswer } from "./answer.js";
 import {
   type BackgroundResponses,
   isFunctionTool,
@@ -15,8 +15,8 @@ import { amendError, ModelError } from "./model-error.js";
 import { type Round, type RoundRequest, roundFailure } from "./round.js";
 import { firstRound, invalidRequest } from "./round-request.js";
 import { AnswerScrubber, hostedToolSecrets, type Secrets, scrubError } from "./secrets.js";
-import { strictSchema } from "./strict-schema/index.js";
-import { decodeToolCall, parseJson, runToolCall } from "./tool-calls.js";
+import { decodeToolCall, runToolCall } from "./tool-calls.js";
+import { withWellFormedArguments, withWellFormedText } from "./well-formed.js";
 
 const DEFAULT_MAX_ROUNDS = 20;
 
@@ -32,6 +32,8 @@ export interface Provider extends ModelOptions {
   vendor: string;
   background?: BackgroundResponses;
   account?: Model["account"];
+  /** Whether the provider keeps its responses, so that `previousResponseId` can continue one. Default false. */
+  keepsResponses?: boolean;
   secrets(): Secrets | Promise<Secrets>;
   /** Makes one request, and never a second. It throws a `ModelError` for whatever the provider did. */
   round(request: RoundRequest): Promise<Round>;
@@ -61,16 +63,21 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
   if (request.resumeResponseId && !provider.background) {
     throw invalidRequest(`Model "${provider.name}" cannot resume a response: it does not run in the background.`);
   }
+  if (request.previousResponseId && !provider.keepsResponses) {
+    const problem = `Model "${provider.name}" keeps no responses, so it cannot continue previousResponseId.`;
+    throw invalidRequest(`${problem} Send the earlier turns in messages instead.`);
+  }
   const functions = (request.tools ?? []).filter(isFunctionTool);
-  const loops = functions.some((tool) => tool.run);
-  const isCallers = (name: string) => !loops || functions.some((tool) => tool.name === name && !tool.run);
+  const runsTools = functions.some((tool) => tool.run);
+  const isLeftToCaller = (name: string) => !runsTools || functions.some((tool) => tool.name === name && !tool.run);
   const onResponseCreated = functions.length === 0 ? request.onResponseCreated : undefined;
   const added: Message[] = [];
   const usages: (TokenUsage | undefined)[] = [];
 
   for (;;) {
-    const messages = [...first.messages, ...added];
-    const round = await safeRound(provider, { ...first, messages, onResponseCreated }).catch((error: unknown) => {
+    const messages = [...first.messages, ...added].map(withWellFormedArguments);
+    const next = withWellFormedText({ ...first, messages, onResponseCreated });
+    const round = await runRound(provider, next).catch((error: unknown) => {
       if (!ModelError.is(error) || usages.length === 0) throw error;
       const spent = error.billed ? [...usages, error.tokenUsage] : usages;
       throw amendError(error, { billed: true, tokenUsage: total(spent) });
@@ -87,13 +94,15 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
     if (round.toolCalls.length === 0) return { ...(await readOutput(answer, outputSchema, details)), ...response() };
 
     const calls = round.toolCalls.map((call) => decodeToolCall(functions, call));
-    const toolCalls = calls.filter((call) => isCallers(call.name));
+    const toolCalls = calls.filter((call) => isLeftToCaller(call.name));
     if (toolCalls.length === 0 && usages.length >= maxRounds) {
       const message = `The model was still calling tools after ${maxRounds} rounds. Raise maxRounds, or change the prompt.`;
       throw new ModelError("max_rounds", message, details);
     }
-    if (loops) {
-      const results = calls.filter((call) => !isCallers(call.name)).map((call) => runToolCall(functions, call, signal));
+    if (runsTools) {
+      const results = calls
+        .filter((call) => !isLeftToCaller(call.name))
+        .map((call) => runToolCall(functions, call, signal));
       added.push(
         { role: "assistant", content: text, toolCalls: calls, providerState },
         ...(await Promise.all(results)),
@@ -103,8 +112,8 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
   }
 }
 
-/** One round that ended well, with no secret in its chunks, its result or its error. */
-async function safeRound(provider: Provider, request: RoundRequest): Promise<Round> {
+/** Makes one request, and throws unless it ended well. No secret is left in its chunks, its result or its error. */
+async function runRound(provider: Provider, request: RoundRequest): Promise<Round> {
   const { signal, onTextDelta } = request;
   signal?.throwIfAborted();
   // Read anew each time, because a client may fetch its token during the request.
@@ -131,14 +140,9 @@ async function readOutput(
   details: { text: string; tokenUsage?: TokenUsage; responseId?: string },
 ): Promise<{ output: unknown; rawOutput?: unknown }> {
   if (!schema) return { output: answer };
-  const wire = parseJson(answer);
-  if (wire === undefined) {
-    throw new ModelError("schema_validation", "The answer is not valid JSON.", { ...details, rawOutput: answer });
-  }
-  const rawOutput = strictSchema(schema).decode(wire);
-  const parsed = await parseAnswer(schema, rawOutput);
-  if (!parsed.ok) throw new ModelError("schema_validation", parsed.error, { ...details, rawOutput });
-  return { output: parsed.value, rawOutput };
+  const result = await validateStrictAnswer(schema, answer);
+  if (!result.ok) throw new ModelError("schema_validation", result.error, { ...details, rawOutput: result.raw });
+  return { output: result.value, rawOutput: result.raw };
 }
 
 function total(usages: (TokenUsage | undefined)[]): TokenUsage | undefined {

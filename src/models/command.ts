@@ -1,7 +1,9 @@
 import { addAbortListener } from "node:events";
 import { basename } from "node:path";
+import { wellFormed } from "../protocol/text.js";
 import type { Message } from "../protocol/transcript.js";
 import { builtInModel, type ModelOptions } from "./built-in-model.js";
+import { looksGenerated } from "./credentials.js";
 import type { TypedModel } from "./model.js";
 import { ModelError } from "./model-error.js";
 import type { Round, RoundRequest } from "./round.js";
@@ -38,11 +40,14 @@ export function command(argv: readonly string[], options: CommandOptions = {}): 
   });
 }
 
-/** A variable such as PARTITION_KEY may be part of a true answer. Listed with no name, it is taken only out of errors. */
+/**
+ * A variable such as SORT_KEY may hold a word that belongs in a true answer. Unless its value looks generated, it is
+ * listed without its name, and so is taken only out of errors.
+ */
 function secretsIn(env: NodeJS.ProcessEnv): Secrets {
   return Object.entries(env).flatMap(([variable, value]): Secrets => {
     if (CREDENTIAL_VARIABLE.test(variable)) return [[variable, value]];
-    return KEY_VARIABLE.test(variable) ? [["", value]] : [];
+    return KEY_VARIABLE.test(variable) ? [[looksGenerated(value ?? "") ? variable : "", value]] : [];
   });
 }
 
@@ -82,7 +87,7 @@ async function run(
     throw new ModelError("model_not_found", message, { billed: false });
   }
   const ending = killedBy ? `was killed by ${killedBy}` : `exited with code ${exitCode}`;
-  const said = stderr.trim().split("\n").slice(-STDERR_LINES).join("\n");
+  const said = wellFormed(stderr).trim().split("\n").slice(-STDERR_LINES).join("\n");
   throw new ModelError("transient", `${program} ${ending}${said ? `: ${said}` : "."}`, { text });
 }
 

@@ -47,7 +47,7 @@ export interface LlmRequest<T = string> {
   tools?: readonly (FunctionTool | HostedTool)[];
   /** How many requests a tool loop may make. Default 20. */
   maxRounds?: number;
-  /** Continues from an earlier response. Providers that keep no responses ignore it. */
+  /** Continues from an earlier response. A built-in model that keeps no responses refuses the request. */
   previousResponseId?: string;
   reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh";
   maxOutputTokens?: number;

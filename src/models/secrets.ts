@@ -1,29 +1,40 @@
+import { clip, REDACTED, shorten, wellFormed, withoutCredentials } from "../protocol/text.js";
+import { parseJson } from "./answer.js";
+import { isCredential } from "./credentials.js";
 import type { HostedTool } from "./model.js";
 import { amendError, ModelError } from "./model-error.js";
 
-/** Values that must not be stored, each with the name of the header or setting that holds it. */
+/**
+ * Values that must not be stored in an error, each with the name of the header or setting that holds it. Those that
+ * are credentials are taken out of answers too.
+ */
 export type Secrets = (readonly [name: string, value: unknown])[];
 
-const MARK = "[redacted]";
-const CREDENTIAL_NAME = /auth|key|token|secret|passw|cookie|signature/i;
-/** Anything shorter is a placeholder such as "ollama", which an answer may well contain. */
-const SHORTEST_CREDENTIAL = 12;
+const SENSITIVE_PARAMETER = /auth|key|token|secret|passw|pwd|cookie|sig/i;
+const SENSITIVE_SETTING = /authorization|token|secret|passw|api_?key/i;
 /** An answer keeps this much of a credential, so that a stream need not wait at every letter that could begin one. */
 const KEPT = 4;
 const LONGEST_MESSAGE = 2000;
 
 /** The headers, tokens and URL credentials in the settings of hosted tools, at any depth. */
 export function hostedToolSecrets(tools: readonly HostedTool[]): Secrets {
-  const find = (settings: unknown, inHeaders: boolean): Secrets =>
-    Object.entries(settings ?? {}).flatMap(([name, value]): Secrets => {
-      if (typeof value === "object") return find(value, inHeaders || /headers|secrets/i.test(name));
-      if (inHeaders || /authorization|token|secret|passw|api_?key/i.test(name)) return [[name, value]];
-      return /url$/i.test(name) ? urlSecrets(value) : [];
-    });
-  return find(tools, false);
+  return secretsInSettings(tools);
 }
 
-/** Headers in any of the forms that `fetch` takes. */
+function secretsInSettings(settings: unknown, within?: "headers" | "secrets"): Secrets {
+  return Object.entries(settings ?? {}).flatMap(([name, value]): Secrets => {
+    if (typeof value === "object") {
+      const group = /secrets/i.test(name) ? "secrets" : /headers/i.test(name) ? "headers" : within;
+      return secretsInSettings(value, group);
+    }
+    // A list of secrets has entries such as { name, value }.
+    if (within === "secrets" && name === "value") return [["secret", value]];
+    if (within || SENSITIVE_SETTING.test(name)) return [[name, value]];
+    return /url$/i.test(name) ? urlSecrets(value) : [];
+  });
+}
+
+/** Takes headers in any of the forms that `fetch` takes. */
 export function headerSecrets(headers: unknown): Secrets {
   return headers instanceof Headers || Array.isArray(headers) ? [...headers] : Object.entries(headers ?? {});
 }
@@ -31,15 +42,21 @@ export function headerSecrets(headers: unknown): Secrets {
 export function urlSecrets(url: unknown): Secrets {
   if (typeof url !== "string" || !URL.canParse(url)) return [];
   const { password, searchParams } = new URL(url);
-  return [["password", password], ...[...searchParams].filter(([name]) => CREDENTIAL_NAME.test(name))];
+  return [["password", password], ...[...searchParams].filter(([name]) => SENSITIVE_PARAMETER.test(name))];
 }
 
-/** Each secret as a server may echo it: without its scheme, as it is, and escaped for JSON or a URL. Longest first. */
-function spellings(secrets: Secrets): string[] {
-  const values = secrets.flatMap(([, value]) => {
-    const bare = typeof value === "string" ? value.trim().replace(/^(bearer|basic|token) +/i, "") : "";
-    return bare ? [bare, JSON.stringify(bare).slice(1, -1), encodeURIComponent(bare)] : [];
+/** Each secret's text without its scheme. A value in JSON, such as a gateway's configuration, may hold further ones. */
+function bareValues(secrets: Secrets): (readonly [name: string, value: string])[] {
+  return secrets.flatMap(([name, value]) => {
+    const bare = typeof value === "string" ? wellFormed(value.trim().replace(/^(bearer|basic|token) +/i, "")) : "";
+    const nested = bare.startsWith("{") ? bareValues(secretsInSettings(parseJson(bare))) : [];
+    return bare ? [[name, bare] as const, ...nested] : [];
   });
+}
+
+/** Each value as a server may repeat it: as it is, and escaped for JSON or a URL. The longest come first. */
+function spellings(secrets: (readonly [name: string, value: string])[]): string[] {
+  const values = secrets.flatMap(([, value]) => [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value)]);
   return [...new Set(values)].sort((a, b) => b.length - a.length);
 }
 
@@ -48,13 +65,11 @@ export class AnswerScrubber {
   readonly #credentials: string[];
 
   constructor(secrets: Secrets) {
-    this.#credentials = spellings(secrets.filter(([name]) => CREDENTIAL_NAME.test(name))).filter(
-      (value) => value.length >= SHORTEST_CREDENTIAL,
-    );
+    this.#credentials = spellings(bareValues(secrets).filter(([name, value]) => isCredential(name, value)));
   }
 
   text(text: string): string {
-    return this.#credentials.reduce((rest, value) => rest.split(value).join(value.slice(0, KEPT) + MARK), text);
+    return this.#credentials.reduce((rest, value) => rest.split(value).join(clip(value, KEPT) + REDACTED), text);
   }
 
   json<T>(value: T): T {
@@ -97,12 +112,12 @@ function endsInPartOf(text: string, credential: string): boolean {
 export function scrubError(error: unknown, secrets: Secrets): unknown {
   if (!ModelError.is(error)) return error;
   let { message } = error;
-  for (const value of spellings(secrets)) {
+  for (const value of spellings(bareValues(secrets))) {
     // A short value is removed only as a whole word, or the key "test" would take the end off "latest".
-    if (value.length >= 8) message = message.replaceAll(value, MARK);
-    else if (value.length >= 4) message = message.replace(wholeWord(value), MARK);
+    if (value.length >= 8) message = message.replaceAll(value, REDACTED);
+    else if (value.length >= 4) message = message.replace(wholeWord(value), REDACTED);
   }
-  if (message.length > LONGEST_MESSAGE) message = `${message.slice(0, LONGEST_MESSAGE)}…`;
+  message = shorten(withoutCredentials(message), LONGEST_MESSAGE);
   return amendError(error, { message, text: new AnswerScrubber(secrets).json(error.text) });
 }
 

@@ -3,16 +3,18 @@ import { findNonJson } from "../protocol/json.js";
 import { StageError } from "../protocol/stage-error.js";
 import { messageOf } from "../protocol/text.js";
 import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
-import { parseAnswer } from "./answer.js";
+import { parseAnswer, parseJson } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
 import { strictSchema } from "./strict-schema/index.js";
+
+export { parseJson };
 
 export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
 
 /** Finds a call's tool and parses its arguments. The error is written for the model, which can then try again. */
 export async function checkToolCall<Tool extends FunctionTool>(
   tools: readonly (Tool | HostedTool)[],
-  call: ToolCall,
+  call: Pick<ToolCall, "name" | "arguments">,
 ): Promise<CheckedToolCall<Tool>> {
   const functions = tools.filter((tool): tool is Tool => isFunctionTool(tool));
   const tool = functions.find(({ name }) => name === call.name);
@@ -54,29 +56,19 @@ export function decodeToolCall(tools: readonly FunctionTool[], call: ToolCall): 
   return { ...call, arguments: JSON.stringify(strictSchema(tool.input).decode(wire) ?? null) };
 }
 
-/** Runs a call in this process. Whatever goes wrong is the result, for the model to read. */
+/** Runs a call in this process. A failure becomes the call's result, so that the model can go on. */
 export async function runToolCall(
   tools: readonly FunctionTool[],
   call: ToolCall,
   signal: AbortSignal = new AbortController().signal,
 ): Promise<ToolMessage> {
   const message = { role: "tool", toolCallId: call.id, name: call.name } as const;
+  const checked = await checkToolCall(tools, call);
+  if (!checked.ok) return { ...message, content: checked.error, isError: true };
   try {
-    const checked = await checkToolCall(tools, call);
-    if (!checked.ok) return { ...message, content: checked.error, isError: true };
-    const result = await checked.tool.run?.(checked.args, { signal, idempotencyKey: randomUUID() });
-    return { ...message, content: toolResultText(result) };
+    const context = { signal, idempotencyKey: randomUUID() };
+    return { ...message, content: await callTool(call.name, () => checked.tool.run?.(checked.args, context)) };
   } catch (error) {
-    const reason = messageOf(error);
-    return { ...message, content: `Tool "${call.name}" failed: ${reason}`, isError: true };
-  }
-}
-
-/** The value of some JSON text, or undefined if it is not JSON. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
+    return { ...message, content: `Tool "${call.name}" failed: ${toolErrorText(error)}`, isError: true };
   }
 }

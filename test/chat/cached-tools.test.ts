@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { z } from "zod";
 import { cachedTools, memoryCache, redisCache } from "../../src/chat/index.js";
 import { tool } from "../../src/pipeline/tool.js";
+import { StageError } from "../../src/protocol/stage-error.js";
 import { type Server, startRedis } from "./servers.js";
 import { through } from "./turns.js";
 
@@ -105,7 +106,7 @@ test("memory is bounded by entries and by size", async () => {
 
 test("a call that fails, hangs, is invalid or lacks approval is shown as failed, and is not cached", async () => {
   const [lookup, hangs, guarded] = [counted(), counted("hangs"), counted("guarded", { approval: true })];
-  lookup.run.mockRejectedValueOnce(new Error("database is down"));
+  lookup.run.mockRejectedValueOnce(new StageError("database is down"));
   hangs.run.mockReturnValue(new Promise(() => {}));
   const stage = cachedTools({ tools: [lookup.tool, hangs.tool, guarded.tool], ttlMs: 600_000, timeoutMs: 200 });
   const calls = [{ name: "lookup" }, { name: "hangs" }, { name: "lookup", args: { a: "1" } }];
@@ -113,20 +114,32 @@ test("a call that fails, hangs, is invalid or lacks approval is shown as failed,
     toolCalls: [...calls, { name: "nope" }, { name: "guarded" }],
   });
   expect(toolCalls).toMatchObject(
-    [/database is down/, /more than 200 ms/, /invalid arguments: a:/, /no such tool/, /approval/].map((message) => ({
-      isError: true,
-      result: expect.stringMatching(message),
-    })),
+    [/database is down/, /more than 200 ms/, /Invalid arguments for "lookup": a:/, /no tool named "nope"/, /./].map(
+      (message) => ({
+        isError: true,
+        result: expect.stringMatching(message),
+      }),
+    ),
   );
   expect(warnings).toHaveLength(5);
+  expect(warnings).toContainEqual(expect.stringMatching(/approval/));
   expect(guarded.run).not.toHaveBeenCalled();
   expect(await ask(stage)).toBe("result 1");
+});
+
+test("the model is not shown an ordinary error, and the warning that names it holds no password", async () => {
+  const { tool, run } = counted();
+  run.mockRejectedValueOnce(new Error("No row for ada at https://svc:hunter2@127.0.0.1/db"));
+  const turn = await through(cachedTools({ tools: [tool], ttlMs: 0 }), { toolCalls: [{ name: "lookup" }] });
+  expect(turn.toolCalls[0].isError).toBe(true);
+  expect(JSON.stringify([turn.prompt, turn.patch])).not.toMatch(/hunter2|No row/);
+  expect(turn.warnings).toEqual([expect.stringContaining("No row for ada at https://[redacted]@127.0.0.1/db")]);
 });
 
 test("a result that JSON would change is a failure, with its path", async () => {
   const { tool, run } = counted();
   run.mockResolvedValueOnce({ stock: new Map([["a", 1]]) });
-  expect(await ask(cachedTools({ tools: [tool], ttlMs: 0 }))).toMatch(/^result\.stock is a Map/);
+  expect(await ask(cachedTools({ tools: [tool], ttlMs: 0 }))).toMatch(/\.stock is a Map/);
 });
 
 test("each call has its own idempotency key, and one that has a result is not run", async () => {

@@ -41,6 +41,12 @@ describe.each([
   ["memory", async () => memoryStore({ embedder })],
   ["pgvector", newPgvector],
 ])("the %s store", (_, newStore) => {
+  test("takes a document that was cut inside a character", async () => {
+    const store = await newStore();
+    await store.upsert([{ id: "cut", content: "angry parcel 😡".slice(0, -1) }]);
+    expect(await store.search("angry parcel", { topK: 1 })).toMatchObject([{ content: "angry parcel \ufffd" }]);
+  });
+
   test("gives the top k above the floor, best first", async () => {
     const store = await newStore();
     await store.upsert(documents);

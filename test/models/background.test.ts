@@ -70,7 +70,7 @@ describe.each(PROVIDERS.filter(({ resumable }) => resumable))("$name", (provider
     },
   );
 
-  test("a response that is gone, or cancelled from outside, is lost; cancelling it again is fine", async () => {
+  test("a response that is cancelled from outside is lost; cancelling one that has ended or is gone is fine", async () => {
     const { sim, model } = await serve(provider);
     const { id } = await leaveRunning({ sim, model });
     const call = failure(model.respond({ resumeResponseId: id }));
@@ -78,7 +78,6 @@ describe.each(PROVIDERS.filter(({ resumable }) => resumable))("$name", (provider
     expect(await call).toMatchObject({ code: "response_lost", retryable: true, stillRunning: undefined });
     await model.background.cancel((await model.respond(ask)).rawResponseId);
     sim.forget(id);
-    expect(await failure(model.respond({ resumeResponseId: id }))).toMatchObject({ code: "response_lost" });
     await model.background.cancel(id);
   });
 
@@ -189,7 +188,8 @@ describe("background-stream", () => {
     const { id } = await leaveRunning({ sim, model });
     const stop = new AbortController();
     await model.background.watch(id, { signal: stop.signal, onTextDelta: () => stop.abort() });
-    expect(await watched(model, "resp_unknown")).toEqual([]);
+    const impatient = openai("gpt-5.4", { baseURL: sim.url, apiKey: KEY, outageMs: 0 });
+    expect(await watched(impatient, "resp_unknown")).toEqual([]);
     sim.faults = { restream: "refuse" };
     expect(await watched(model, id)).toEqual([]);
     expect(sim.requests.map(({ kind }) => kind)).toEqual(["create", "stream", "stream", "stream"]);

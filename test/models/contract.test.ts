@@ -1,6 +1,7 @@
 import { getEventListeners } from "node:events";
 import { inspect } from "node:util";
 import getPort from "get-port";
+import { StageError } from "restage";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { failure, gate, KEY, listen, never, PROVIDERS, serve } from "./providers.js";
@@ -74,10 +75,35 @@ describe.each(PROVIDERS)("$name", (provider) => {
       { ...ask, outputSchema: z.object({ when: z.date() }) },
       { messages: [{ role: "user", content: [{ type: "image", url: "photo.png" }] }] },
       ...(provider.resumable ? [] : [{ ...ask, resumeResponseId: "resp_1" }]),
+      ...(provider.ids ? [] : [{ ...ask, previousResponseId: "resp_1" }]),
     ]) {
       expect(await failure(model.respond(request))).toMatchObject({ code: "invalid_request", billed: false });
     }
     expect(sim.requests).toEqual([]);
+  });
+
+  test("sends no half of a surrogate pair, wherever the request has one", async () => {
+    const { sim, model } = await serve(provider);
+    const half = "parcel 😡".slice(0, -1);
+    const toolCalls = [{ id: "call_1", name: "weather", arguments: JSON.stringify({ city: half }) }];
+    const toolRound = [
+      { role: "assistant", content: half, toolCalls },
+      { role: "tool", toolCallId: "call_1", name: "weather", content: half },
+    ];
+    sim.next({ json: { city: "Oslo" } });
+    await model.respond({
+      systemPrompt: half,
+      messages: [{ role: "user", content: [{ type: "text", text: half }] }, ...(provider.textOnly ? [] : toolRound)],
+      userMessage: `${half} 😡`,
+      cacheKey: half,
+      metadata: { [half]: half },
+      providerOptions: { user: half },
+      outputSchema: z.object({ city: z.string().describe(half) }),
+      tools: provider.textOnly ? [] : [{ ...weather(), description: half }],
+    });
+    const sent = JSON.stringify(sim.ledger[0].request.body);
+    expect(sent).not.toMatch(/\\ud83d/);
+    expect(sent).toContain("parcel \ufffd 😡");
   });
 
   test("a key that is echoed in the answer is taken out, even across chunks", async () => {
@@ -119,12 +145,21 @@ describe.each(PROVIDERS.filter(({ textOnly }) => !textOnly))("$name over HTTP", 
       { name: "news", arguments: {} },
     ];
     sim.next({ toolCalls: [...bad, callFor("Oslo")] }, { text: "Sorry." });
-    await model.respond({ ...ask, tools: [weather(() => Promise.reject(new Error("no signal")))] });
+    await model.respond({ ...ask, tools: [weather(() => Promise.reject(new StageError("no signal")))] });
     expect(sim.ledger[1].request.toolResults.map(({ output }) => output)).toEqual(
       [/city: expected/, /not valid JSON/, /no tool named "news"/, /no signal/].map((text) =>
         expect.stringMatching(text),
       ),
     );
+  });
+
+  test("tells the model only that a tool failed, unless its error is a StageError", async () => {
+    const { sim, model } = await serve(provider);
+    sim.next({ toolCalls: [callFor("Oslo")] }, { text: "Sorry." });
+    const run = () => Promise.reject(new Error("No row for ada at https://svc:hunter2@127.0.0.1/db"));
+    const response = await model.respond({ ...ask, tools: [weather(run)] });
+    expect(sim.ledger[1].request.toolResults[0].output).toMatch(/^Tool "weather" failed/);
+    expect(JSON.stringify([response, sim.ledger[1].request.body])).not.toMatch(/hunter2|No row/);
   });
 
   test("hands back calls to tools without run, and goes on from a transcript that another provider began", async () => {

@@ -52,7 +52,7 @@ test("a Chat Completions server is sent none of the OpenAI settings unasked", as
   const { sim } = await serve();
   for (const name of ["API_KEY", "ORG_ID", "PROJECT_ID"]) vi.stubEnv(`OPENAI_${name}`, "marker");
   vi.stubEnv("OPENAI_CUSTOM_HEADERS", "X-Gate: marker");
-  await chatCompletions("qwen3", { baseURL: sim.url }).respond({ ...ask, previousResponseId: "marker" });
+  await chatCompletions("qwen3", { baseURL: sim.url }).respond(ask);
   expect(JSON.stringify(sim.ledger[0].request)).not.toContain("marker");
 });
 

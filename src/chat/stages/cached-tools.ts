@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
 import pMap from "p-map";
 import { z } from "zod";
-import { describeIssues } from "../../models/answer.js";
 import type { FunctionTool, ToolContext } from "../../models/model.js";
+import { callTool, checkToolCall, toolErrorText } from "../../models/tool-calls.js";
 import { canonicalJson } from "../../protocol/canonical-json.js";
-import { findNonJson } from "../../protocol/json.js";
+import { StageError } from "../../protocol/stage-error.js";
 import { messageOf } from "../../protocol/text.js";
 import { type ChatStage, type ChatStageContext, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
@@ -29,7 +29,7 @@ const CONCURRENT_CALLS = 8;
 
 /** Runs the request's tool calls that have no result yet. A call that fails is shown to the model as failed. */
 export function cachedTools(options: CachedToolsOptions): ChatStage {
-  check(options);
+  checkCachedToolsOptions(options);
   const { tools, ttlMs, scope, cache = memoryCache(), timeoutMs = 30_000 } = options;
   const ttls = new Map(
     typeof ttlMs === "number" ? tools.map(({ name }) => [name, ttlMs] as const) : Object.entries(ttlMs),
@@ -40,7 +40,7 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
     const { name, args = {} } = call;
     const run = (signal?: AbortSignal): Promise<string> =>
       withTimeLimit({ what: "it", ms: timeoutMs, signal }, (limited) =>
-        runTool(tools, call, { signal: limited, idempotencyKey: context.idempotencyKey }),
+        checkAndCall(tools, call, { signal: limited, idempotencyKey: context.idempotencyKey }),
       );
     const ttl = ttls.get(name);
     const owner = scope ? await scope(request, name) : "everyone";
@@ -67,7 +67,7 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
         } catch (error) {
           context.signal.throwIfAborted();
           context.warn("failed_open", `Tool "${call.name}" failed: ${messageOf(error)}`);
-          call.result = messageOf(error);
+          call.result = toolErrorText(error);
           call.isError = true;
         }
       };
@@ -77,7 +77,7 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
   );
 }
 
-function check(options: CachedToolsOptions): void {
+function checkCachedToolsOptions(options: CachedToolsOptions): void {
   const tools = z
     .array(z.object({ name: z.string(), run: functionOption }))
     .refine((list) => new Set(list.map(({ name }) => name)).size === list.length, "two tools have the same name");
@@ -97,15 +97,10 @@ function check(options: CachedToolsOptions): void {
   if (stray) throw new TypeError(`cachedTools: ttlMs names "${stray}", which is not one of the tools.`);
 }
 
-async function runTool(tools: readonly FunctionTool[], call: ChatToolCall, context: ToolContext): Promise<string> {
-  const tool = tools.find(({ name }) => name === call.name);
-  if (!tool?.run) throw new Error("there is no such tool");
-  const args = await tool.input.safeParseAsync(call.args ?? {});
-  if (args.error) throw new Error(`invalid arguments: ${describeIssues(args.error, call.args)}`);
-  const result = await tool.run(args.data, context);
-  const problem = findNonJson(result, "result");
-  if (problem) throw new Error(`${problem}, and a tool must return text or JSON`);
-  return typeof result === "string" ? result : JSON.stringify(result ?? null);
+async function checkAndCall(tools: readonly FunctionTool[], call: ChatToolCall, context: ToolContext): Promise<string> {
+  const checked = await checkToolCall(tools, { name: call.name, arguments: JSON.stringify(call.args ?? {}) });
+  if (!checked.ok) throw new StageError(checked.error, { code: "invalid_arguments" });
+  return callTool(call.name, () => checked.tool.run?.(checked.args, context));
 }
 
 /** A cache that is down or slow costs a tool call, and nothing else. */

@@ -2,6 +2,7 @@ import { scopedAbort } from "../../models/abort.js";
 import { classifyError } from "../../models/classify-error.js";
 import { type ConnectionOptions, connection, NO_RETRIES } from "../../models/openai/connection.js";
 import { scrubError } from "../../models/secrets.js";
+import { wellFormed } from "../../protocol/text.js";
 import type { Embedder } from "./retriever.js";
 
 export interface EmbeddingsOptions extends ConnectionOptions {
@@ -21,7 +22,7 @@ export function openaiEmbeddings(model = "text-embedding-3-small", options: Embe
     try {
       const client = await api.client();
       const { data } = await client.embeddings.create(
-        { model, input, dimensions: options.dimensions },
+        { model, input: input.map(wellFormed), dimensions: options.dimensions },
         { ...NO_RETRIES, signal: scope.signal },
       );
       return data.sort((a, b) => a.index - b.index).map(({ embedding }) => embedding);

@@ -1,3 +1,5 @@
+import { withWellFormedText } from "../../models/well-formed.js";
+
 export interface Match {
   content: string;
   source?: string;
@@ -27,15 +29,16 @@ export interface Embedder {
   embed(texts: readonly string[], options?: { signal?: AbortSignal }): Promise<number[][]>;
 }
 
-/** Gives each item its embedding, and refuses one that has no direction to compare. */
+/** Gives each item well-formed text and its embedding, and refuses a vector that has no direction to compare. */
 export async function withEmbeddings<T extends { content: string }>(
   embedder: Embedder,
   items: readonly T[],
   signal?: AbortSignal,
 ): Promise<(T & { embedding: number[] })[]> {
-  const texts = items.map(({ content }) => content);
+  const wellFormedItems = withWellFormedText(items);
+  const texts = wellFormedItems.map(({ content }) => content);
   const vectors = await embedder.embed(texts, { signal });
-  return items.map((item, index) => {
+  return wellFormedItems.map((item, index) => {
     const embedding = vectors[index];
     if (!embedding?.every(Number.isFinite) || embedding.every((value) => value === 0)) {
       throw new Error(`The embedder gave no usable vector for text ${index + 1} of ${items.length}.`);

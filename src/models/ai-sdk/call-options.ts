@@ -1,9 +1,9 @@
 import type { AssistantMessage, ContentPart, Message } from "../../protocol/transcript.js";
+import { parseJson } from "../answer.js";
 import { cacheBreakpoints } from "../cache-breakpoints.js";
 import type { RoundRequest } from "../round.js";
 import { invalidRequest } from "../round-request.js";
 import { withSystemFirst } from "../system-first.js";
-import { parseJson } from "../tool-calls.js";
 import { type AiSdkLanguageModel, originOf, type RoundState } from "./language-model.js";
 
 type Json = Record<string, unknown>;

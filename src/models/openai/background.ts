@@ -7,8 +7,11 @@ import { type FollowOptions, follow } from "./follow.js";
 import { isPending } from "./read-response.js";
 import { backgroundUnsupported, type Events, type ResponsesApi } from "./responses-api.js";
 
-/** How long an aborted call still waits for its id. Without the id, nobody could resume or stop the response. */
-const ID_WAIT_MS = 30_000;
+/**
+ * How long an aborted call still waits for its id, without which nobody could resume or stop the response. It leaves
+ * a worker time to exit within the 30 s that it is usually given after SIGTERM.
+ */
+const ID_WAIT_MS = 25_000;
 
 /** Creates a response that outlives its connection, reports its id, and reads it to its end. */
 export async function createInBackground(

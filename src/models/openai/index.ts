@@ -6,12 +6,13 @@ import type { Round, RoundRequest } from "../round.js";
 import { AnswerScrubber, hostedToolSecrets, scrubError } from "../secrets.js";
 import { createInBackground } from "./background.js";
 import { type Connection, type ConnectionOptions, connection } from "./connection.js";
-import { follow, unreadable, watch } from "./follow.js";
+import { type FollowOptions, follow, unreadable } from "./follow.js";
 import { streamResponse } from "./foreground.js";
 import { readResponse } from "./read-response.js";
 import { requestBody } from "./request-body.js";
 import { ResponsesApi } from "./responses-api.js";
 import { originOf } from "./round-state.js";
+import { watch } from "./watch.js";
 
 const MODES = {
   "background-stream": { background: true, streams: true },
@@ -25,7 +26,10 @@ export type OpenAIMode = keyof typeof MODES;
 export interface OpenAIOptions extends ModelOptions, ConnectionOptions {
   /** Default `background-stream`, the one mode that both streams and survives a crash. */
   mode?: OpenAIMode;
-  /** How long a background response may be unreadable before the call fails with `stillRunning`. Default 60,000 ms. */
+  /**
+   * How long a background response may be unreadable before the call fails with `stillRunning`. Default 60,000 ms.
+   * A response that gets 404 counts as lost after 40 s, or after this time if that is shorter.
+   */
   outageMs?: number;
 }
 
@@ -65,11 +69,16 @@ export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel
     round,
     secrets: server.secrets,
     account: server.account,
-    background: background ? backgroundResponses(server, name, streams) : undefined,
+    keepsResponses: true,
+    background: background ? backgroundResponses(server, name, { streams, outageMs }) : undefined,
   });
 }
 
-function backgroundResponses(server: Connection, name: string, streams: boolean): BackgroundResponses {
+function backgroundResponses(
+  server: Connection,
+  name: string,
+  { streams, outageMs }: FollowOptions,
+): BackgroundResponses {
   const api = async () => new ResponsesApi(await server.client(), name);
   const responses: BackgroundResponses = {
     async cancel(id) {
@@ -96,7 +105,7 @@ function backgroundResponses(server: Connection, name: string, streams: boolean)
       const reachable = await api().catch(() => undefined);
       if (!reachable) return;
       const deltas = new AnswerScrubber([...server.secrets(), ...hostedToolSecrets(hostedTools)]).stream(onTextDelta);
-      if (await watch(reachable, id, signal, deltas.push)) deltas.end();
+      if (await watch(reachable, id, { signal, outageMs, onTextDelta: deltas.push })) deltas.end();
     },
   };
 }

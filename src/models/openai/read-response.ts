@@ -12,18 +12,21 @@ export function isCommentary(item: ResponseOutputItem): boolean {
   return item.type === "message" && item.phase === "commentary";
 }
 
-/** Without tools, commentary is held back, so that the chunks join to the answer. Every reader goes by the echo. */
+/**
+ * Without tools, commentary is held back, so that the chunks join to the answer.
+ * The response repeats the request's tools, so every reader of it decides alike.
+ */
 export function showsCommentary(response: Response): boolean {
   return response.tools?.length > 0;
 }
 
 /** The text that a response's chunks join to. */
 export function visibleText(response: Response): string {
-  return textOf((response.output ?? []).filter((item) => showsCommentary(response) || !isCommentary(item)));
+  return textOf(response.output.filter((item) => showsCommentary(response) || !isCommentary(item)));
 }
 
 function partsOf(items: ResponseOutputItem[]) {
-  return items.flatMap((item) => (item.type === "message" ? item.content : []));
+  return items.flatMap((item) => (item.type === "message" ? (item.content ?? []) : []));
 }
 
 function textOf(items: ResponseOutputItem[]): string {
@@ -54,14 +57,14 @@ export function responseFailure(response: Response, source: string): ModelError 
     return new ModelError("response_lost", `${source}: ${id} was cancelled.`, knownOf(response));
   if (status !== "failed" && !isPending(response)) return undefined;
   const error = classifyError(response.error ?? `${id} has status "${status}".`, source);
-  return amendError(error, { ...knownOf(response), billed: error.billed || response.output?.length > 0 });
+  return amendError(error, { ...knownOf(response), billed: error.billed || response.output.length > 0 });
 }
 
 /** Reads a response that has ended. Only what is named here leaves it: the rest echoes the request, secrets too. */
 export function readResponse(response: Response, origin: string, source: string): Round {
   const failure = responseFailure(response, source);
   if (failure) throw failure;
-  const { status, output = [] } = response;
+  const { status, output } = response;
   const known = knownOf(response);
   if (output.some((item) => item.type === "mcp_approval_request")) {
     const message = `${source}: an MCP tool is waiting for approval. Set require_approval: "never" on the hosted tool.`;

@@ -1,3 +1,4 @@
+import { clip } from "../../protocol/text.js";
 import type { ContentPart, Message } from "../../protocol/transcript.js";
 import { cacheBreakpoints } from "../cache-breakpoints.js";
 import type { RoundRequest } from "../round.js";
@@ -54,7 +55,6 @@ export function withBreakpoint(parts: Json[], marked: boolean): Json[] {
 
 /** A tag is never worth a failed call, so tags are cut to OpenAI's limits. */
 function clipMetadata(metadata: Json): Record<string, string> | undefined {
-  const clip = (text: string, length: number) => text.slice(0, length).replace(/[\ud800-\udbff]$/, "");
   const pairs = Object.entries(metadata).slice(0, 16);
   if (pairs.length === 0) return undefined;
   return Object.fromEntries(pairs.map(([key, value]) => [clip(key, 64), clip(String(value), 512)]));

@@ -1,6 +1,7 @@
-import type OpenAI from "openai";
+import type { APIPromise, OpenAI } from "openai";
 import type { Response, ResponseCreateParams, ResponseStreamEvent } from "openai/resources/responses/responses";
 import { scopedAbort } from "../abort.js";
+import { parseJson } from "../answer.js";
 import { classifyError, readFault, tooSlowUnstreamed } from "../classify-error.js";
 import { amendError, type ModelError } from "../model-error.js";
 import { NO_RETRIES } from "./connection.js";
@@ -8,13 +9,13 @@ import { isPending } from "./read-response.js";
 
 export type Events = AsyncGenerator<ResponseStreamEvent, void>;
 
-/** For requests that do not wait for a model. */
+/** The options of requests that do not wait for a model. */
 const QUICK = { ...NO_RETRIES, timeout: 20_000 };
 
 /** The requests of the Responses API. Each is sent once, and fails with a `ModelError`. */
 export class ResponsesApi {
   readonly #responses: OpenAI["responses"];
-  /** Opens every error message. */
+  /** The name with which every error message begins. */
   readonly source: string;
 
   constructor(client: OpenAI, source: string) {
@@ -25,7 +26,7 @@ export class ResponsesApi {
   async create(body: ResponseCreateParams, signal: AbortSignal | undefined): Promise<Response> {
     const sentAt = Date.now();
     try {
-      return checked(await this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal }));
+      return await bodyOf(this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal }));
     } catch (error) {
       const classified = this.#createError(error, body);
       throw body.background ? classified : tooSlowUnstreamed(classified, Date.now() - sentAt, 'mode: "stream"');
@@ -39,7 +40,7 @@ export class ResponsesApi {
         const { data, response } = await post.withResponse();
         // A server that ignores `stream` has still made the response, and the SDK would read it as an empty stream.
         const isJson = response.headers.get("content-type")?.includes("application/json");
-        return isJson ? eventsOf(checked((await response.json()) as Response)) : data;
+        return isJson ? eventsOf(checked(parseJson(await response.text()))) : data;
       },
       (error) => this.#createError(error, body),
       signal,
@@ -49,7 +50,7 @@ export class ResponsesApi {
   async get(id: string, signal?: AbortSignal): Promise<Response> {
     using scope = scopedAbort(signal);
     try {
-      return checked(await this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal }));
+      return await bodyOf(this.#responses.retrieve(id, {}, { ...QUICK, signal: scope.signal }));
     } catch (error) {
       throw this.#readError(error, id);
     }
@@ -83,7 +84,7 @@ export class ResponsesApi {
   #readError(error: unknown, id: string): ModelError {
     const classified = classifyError(error, this.source);
     if (readFault(error).status !== 404) return classified;
-    const message = `${this.source}: the provider no longer has ${id}.`;
+    const message = `${this.source}: the provider cannot find ${id}.`;
     return amendError(classified, { code: "response_lost", message, responseId: id, billed: true });
   }
 }
@@ -93,10 +94,23 @@ export function backgroundUnsupported(error: ModelError): ModelError {
   return amendError(error, { code: "background_unsupported", message: `${error.message} ${advice}` });
 }
 
-/** A gateway may answer 200 with anything. */
-function checked(response: Response): Response {
-  if (typeof response?.id === "string") return response;
+/** Reads the body without the SDK's parser, which throws on a response whose `output` is null. */
+async function bodyOf(request: APIPromise<Response>): Promise<Response> {
+  const reply = await request.asResponse();
+  // A tracing library that wraps the SDK may have run that parser already, and a body can be read only once.
+  return checked(reply.bodyUsed ? await request : parseJson(await reply.text()));
+}
+
+/** A gateway may answer 200 with anything, so a body counts as a response only if it has an id. */
+function checked(body: unknown): Response {
+  const response = body as Response | undefined;
+  if (typeof response?.id === "string") return withOutputList(response);
   throw new Error("The reply is not a Responses API response. Check the base URL.");
+}
+
+/** Azure sends null where a response has no output yet. */
+function withOutputList(response: Response): Response {
+  return { ...response, output: response.output ?? [] };
 }
 
 /** A whole response as the shortest stream that could have carried it. */
@@ -105,7 +119,7 @@ function eventsOf(response: Response): ResponseStreamEvent[] {
   return isPending(response) ? [created] : [created, { type: "response.completed", response, sequence_number: 1 }];
 }
 
-/** A stream's events, without keepalives, whose numbers are their own. Leaving it closes the connection. */
+/** Yields a stream's events, but not keepalives, which are numbered separately. Leaving it closes the connection. */
 async function* events(
   open: (signal: AbortSignal) => Promise<AsyncIterable<ResponseStreamEvent> | ResponseStreamEvent[]>,
   classify: (error: unknown) => ModelError,
@@ -116,7 +130,8 @@ async function* events(
     for await (const event of await open(scope.signal)) {
       if (event.type === "error") throw event;
       // The SDK's types leave keepalives out.
-      if ((event.type as string) !== "keepalive") yield event;
+      if ((event.type as string) === "keepalive") continue;
+      yield "response" in event ? { ...event, response: withOutputList(event.response) } : event;
     }
   } catch (error) {
     throw classify(error);

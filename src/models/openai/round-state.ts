@@ -19,7 +19,7 @@ export function originOf(baseURL: string, model: string): string {
 }
 
 /** What the next round of a tool loop should be sent back, beyond the text and the calls. */
-export function roundState({ output = [] }: Response, origin: string): RoundState | undefined {
+export function roundState({ output }: Response, origin: string): RoundState | undefined {
   const encrypted = output.flatMap((item) => (item.type === "reasoning" && item.encrypted_content) || []);
   const reasoning = encrypted.join("").length <= MOST_REASONING ? encrypted : [];
   const commented = output.some((item) => item.type === "message" && item.phase === "commentary");

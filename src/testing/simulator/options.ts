@@ -31,6 +31,8 @@ export interface Faults {
   store?: "refuse" | "ignore";
   /** `stream: true` on a new response is answered with plain JSON. */
   stream?: "ignore";
+  /** A response that has no output yet says `output: null`, as on Azure, in place of an empty list. */
+  nullOutput?: boolean;
   /** Each stream's socket is cut after this many deltas. */
   dropEvery?: number;
   /** Each stream ends cleanly, with no terminal event, after this many deltas. */

@@ -68,7 +68,7 @@ export async function createResponse(provider: Provider, exchange: Exchange): Pr
   const body = withFaults(parseBody(responsesBody, exchange.body), provider.faults);
   const conversation = [...earlierConversation(provider, body.previous_response_id), ...itemsToSegments(body.input)];
   const generation = await provider.accept(responsesPrompt(body, conversation), "resp_", exchange);
-  const response = new StoredResponse(generation, body, conversation);
+  const response = new StoredResponse(generation, body, conversation, () => provider.faults);
   if (body.background || body.store !== false) provider.responses.set(generation.entry.id, response);
   const queued = response.snapshot();
   generation.start(response);

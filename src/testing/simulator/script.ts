@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { clip } from "../../protocol/text.js";
 import type { Prompt } from "./conversation.js";
 import { Dice } from "./dice.js";
 import { CHARS_PER_TOKEN } from "./ledger.js";
@@ -33,7 +34,7 @@ function firstCharacters(chunks: string[], limit: number): string[] {
   const kept: string[] = [];
   let room = limit;
   for (const chunk of chunks) {
-    const piece = chunk.length <= room ? chunk : chunk.slice(0, room).replace(/[\ud800-\udbff]$/, "");
+    const piece = chunk.length <= room ? chunk : clip(chunk, room);
     if (piece) kept.push(piece);
     room -= chunk.length;
     if (room <= 0) break;

@@ -2,6 +2,7 @@ import { errorBody } from "./api-error.js";
 import type { Segment } from "./conversation.js";
 import { EventLog } from "./event-log.js";
 import type { Generation, Writer } from "./generation.js";
+import type { Faults } from "./options.js";
 import { type ItemFormat, itemFormat, type OutputItem, type StreamEvent } from "./output-items.js";
 import { echoedSettings, itemsToSegments, type ResponsesBody } from "./responses-request.js";
 import type { Part } from "./script.js";
@@ -22,6 +23,7 @@ export class StoredResponse implements Writer {
     readonly generation: Generation,
     readonly body: ResponsesBody,
     private readonly input: Segment[],
+    private readonly faults: () => Faults,
   ) {
     this.settings = echoedSettings(body);
     this.announce("created");
@@ -37,6 +39,7 @@ export class StoredResponse implements Writer {
     const { entry, script, error } = this.generation;
     const { status, usage } = entry;
     const answered = status === "completed" || status === "incomplete";
+    const noOutput = this.faults().nullOutput ? null : [];
     return {
       id: entry.id,
       object: "response",
@@ -46,7 +49,7 @@ export class StoredResponse implements Writer {
       error: error ? { code: error.code, message: errorBody(error).message } : null,
       incomplete_details: status === "incomplete" ? { reason: script.incomplete } : null,
       ...this.settings,
-      output: answered ? this.output : [],
+      output: answered ? this.output : noOutput,
       usage: answered
         ? {
             input_tokens: usage.input,
