@@ -1,4 +1,5 @@
-import { isPipeline, type Pipeline } from "../src/pipeline/pipeline.js";
+import type { Pipeline } from "../src/pipeline/definition.js";
+import { isPipeline } from "../src/pipeline/pipeline.js";
 
 /** The pipelines that a worker serves, in every version, with the pipelines that they run as children. */
 export class Catalogue {

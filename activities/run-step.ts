@@ -1,111 +1,87 @@
 import { Context } from "@temporalio/activity";
 import type { StageDefinition } from "../src/pipeline/definition.js";
 import type { Policy } from "../src/pipeline/policy.js";
-import type { Fact, Report } from "../src/protocol/facts.js";
+import type { Report } from "../src/protocol/facts.js";
 import { jsonBytes } from "../src/protocol/json.js";
 import { MAX_LOCAL_BYTES, VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
+import { FORMAT, shapeConflict, shapeOf } from "../src/protocol/plan.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import { reportSignal } from "../src/protocol/wire.js";
-import { type Limits, Setback } from "./execution/attempt-failure.js";
-import { digestOfNeeds, Execution } from "./execution/execution.js";
+import type { Catalogue } from "./catalogue.js";
+import { digestOfNeeds } from "./execution/digest.js";
+import { Execution } from "./execution/execution.js";
 import { callRun } from "./execution/outbox.js";
-import { batonOf, crashesBefore, justBeganWaiting, passOn } from "./execution/requeue.js";
+import { justBeganWaiting, Requeue, requeueStreak } from "./execution/requeue.js";
 import { settleFailure } from "./execution/settle-failure.js";
-import { refuseTooLarge } from "./execution/values.js";
-import { LineFull } from "./model-call/model-queue.js";
-import { runModelRound } from "./model-call/round.js";
-import { askOrJudge, listItems, runTask, runTool, shortcut, type Work } from "./stages/index.js";
+import { ModelQueueFull } from "./model-call/model-queue.js";
+import { attemptStep } from "./stages/index.js";
 import { countFact, traceStep } from "./telemetry.js";
 import type { WorkerState } from "./worker-state.js";
-
-/** How long a stage's own code may go on after SIGTERM. Orchestrators commonly kill at 30 s. */
-const DRAIN_MS = 20_000;
 
 /** The activity behind every stage, model round and tool call. */
 export async function runStep(worker: WorkerState, args: StepArgs): Promise<Report> {
   const context = Context.current();
   if (typeof args?.step !== "string") throw new Error(`This worker has no activity "${context.info.activityType}".`);
-  const stage = worker.catalogue.find(args.pipeline, args.version)?.stages.get(stageOfStep(args.step));
-  const policy = stage && policyOf(stage, args);
+  const found = findCode(worker.catalogue, args, context.info.taskQueue);
   const escalate: Report = { step: args.step, facts: [], escalate: { delayMs: 0 } };
-  if (!stage || !policy) return context.info.isLocal ? escalate : passToOthers(worker, context, args);
+  if (typeof found === "string") return context.info.isLocal ? escalate : waitForOtherWorker(context, args, found);
 
-  const execution = new Execution(context, args, worker.heartbeats, (fact) => countFact(context, args, fact));
-  const limits: Limits = { retry: policy.retry };
+  const { stage, policy } = found;
+  const execution = new Execution(context, args, {
+    policy,
+    load: worker.heartbeats,
+    onFact: (fact) => countFact(context, args, fact),
+  });
   return traceStep(context, args, async () => {
     try {
       // Checked first, so that waiting adds no signal to history.
-      if (batonOf(context).queued && worker.slots.full) throw new LineFull();
+      if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0) throw new ModelQueueFull();
       await execution.takeOver();
       const input = await execution.input();
       if (context.info.isLocal && stage.local?.(input.needs) === false) return escalate;
-      const work: Work = { worker, execution, input, digest: args.toolCall ? "" : digestOfNeeds(input) };
-      const facts = await attempt(work, stage, policy, limits);
+      const needsDigest = args.toolCall ? "" : digestOfNeeds(input);
+      const facts = await attemptStep({ worker, execution, input, needsDigest }, stage);
       if (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES) return escalate;
       execution.outbox.add(...facts);
       return { step: args.step, facts: await execution.outbox.drain() };
     } catch (error) {
-      return await settleFailure(execution, error, limits, policy.timing);
+      return await settleFailure(execution, error);
     } finally {
       execution.close();
     }
   });
 }
 
-function policyOf(stage: StageDefinition, { toolCall }: StepArgs): Policy | undefined {
-  if (!toolCall) return stage.policy;
-  return stage.kind === "llm" ? stage.tools.find(({ name }) => name === toolCall.name)?.policy : undefined;
-}
-
-/** Does the step's work. For a model it also fills in `limits`, which depend on the run's needs. */
-async function attempt(work: Work, stage: StageDefinition, policy: Policy, limits: Limits): Promise<Fact[]> {
-  const { worker, execution } = work;
-  const { toolCall } = execution.args;
-  if (stage.kind === "llm" && !toolCall) {
-    limits.maxBilled = stage.maxAttempts;
-    const ended = await execution.race(shortcut(work, stage));
-    return ended ? [ended] : runModelRound(work, stage, limits);
-  }
-
-  // Counted, so that code which kills its worker is not run for ever.
-  if (crashesBefore(execution.context) > 0) {
-    throw new Setback("interrupted", "its worker was lost while it ran.", { retryable: true });
-  }
-  execution.signal.throwIfAborted();
-  execution.limitTo(policy.timing.startToClose);
-  execution.onShutdownWait(DRAIN_MS);
-  const facts = await execution.race(runOwnCode(work, stage));
-  refuseTooLarge(facts, toolCall ? `the result of "${toolCall.name}"` : "its output", worker.payloadLimit);
-  return facts;
-}
-
-async function runOwnCode(work: Work, stage: StageDefinition): Promise<Fact[]> {
-  const ended = await shortcut(work, stage);
-  if (ended) return [ended];
-  const { toolCall } = work.execution.args;
-  switch (stage.kind) {
-    case "task":
-      return runTask(work, stage);
-    case "child":
-      return listItems(work, stage);
-    case "approval":
-      return askOrJudge(work, stage);
-    case "llm":
-      return toolCall ? runTool(work, stage, toolCall) : [];
-  }
-}
-
-async function passToOthers({ catalogue }: WorkerState, context: Context, args: StepArgs): Promise<never> {
-  const { pipeline, version, step, toolCall } = args;
+/** The code for a step, or the reason why this worker has none that fits the run's plan. */
+function findCode(
+  catalogue: Catalogue,
+  { format = 1, pipeline: id, version, step, shape, toolCall }: StepArgs,
+  taskQueue: string,
+): { stage: StageDefinition; policy: Policy } | string {
+  if (format > FORMAT) return `the run has format ${format}, of a newer Restage. Upgrade the workers.`;
+  const what = `"${id}" version ${version}`;
   const part = toolCall ? `tool "${toolCall.name}"` : `stage "${stageOfStep(step)}"`;
-  const what = `"${pipeline}" version ${version}`;
-  const message = catalogue.find(pipeline, version)
-    ? `${what} had ${part} when this run began, and has it no longer. Put it back, or cancel the run and rerun it.`
-    : catalogue.explainMissing(`${what} with ${part}`, context.info.taskQueue);
-  if (justBeganWaiting(context)) {
+  const pipeline = catalogue.find(id, version);
+  if (!pipeline) return catalogue.explainMissing(`${what} with ${part}`, taskQueue);
+
+  const advice = "Put it back and give the change a new version, or cancel the run and rerun it.";
+  const stage = pipeline.stages.get(stageOfStep(step));
+  const tools = stage?.kind === "llm" ? stage.tools : [];
+  const policy = toolCall ? tools.find(({ name }) => name === toolCall.name)?.policy : stage?.policy;
+  const planned = pipeline.plan.stages.find((each) => each.id === stage?.id);
+  if (!stage || !policy || !planned) return `${what} had ${part} when this run began, and has it no longer. ${advice}`;
+  const conflict = shape && shapeConflict(shape, shapeOf(planned));
+  return conflict
+    ? `${what} has changed since this run began: stage "${stage.id}" ${conflict}. ${advice}`
+    : { stage, policy };
+}
+
+async function waitForOtherWorker(context: Context, { step }: StepArgs, message: string): Promise<never> {
+  const code = "unknown_pipeline";
+  if (justBeganWaiting(context, code)) {
     context.log.warn(`A run is waiting: ${message}`);
     const report: Report = { step, facts: [{ type: "warning", code: "waiting_for_worker", message }] };
-    await callRun(context, (run) => run.signal(reportSignal(report), report));
+    await callRun(context, (run) => run.signal(reportSignal(report), report)).catch(() => undefined);
   }
-  throw passOn(context, { code: "unknown_pipeline", message, patienceMs: VERSION_PATIENCE_MS });
+  throw new Requeue(code, message, { patienceMs: VERSION_PATIENCE_MS });
 }

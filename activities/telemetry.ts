@@ -14,7 +14,7 @@ import { ModelError } from "../src/models/model-error.js";
 import type { Fact } from "../src/protocol/facts.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import type { TokenUsage } from "../src/protocol/usage.js";
-import type { Call } from "./model-call/stream.js";
+import type { ModelCall } from "./model-call/stream.js";
 
 // Spans, metrics and logs hold names, ids, codes and counts. They never hold a prompt, an answer or an error's text.
 
@@ -54,16 +54,17 @@ export function traceStep<T>({ info }: Context, args: StepArgs, work: () => Prom
 
 /** Runs a model call in a span that follows OpenTelemetry's GenAI conventions. */
 export function traceModelCall(
-  { model, request, start }: Call,
+  { model, request, start }: ModelCall,
   work: () => Promise<LlmResponse<unknown>>,
 ): Promise<LlmResponse<unknown>> {
+  const name = request.model ?? modelName(model);
   const attributes: Attributes = {
     "gen_ai.operation.name": "chat",
     "gen_ai.provider.name": model.provider,
-    "gen_ai.request.model": modelName(model),
+    "gen_ai.request.model": name,
     "gen_ai.request.max_tokens": request.maxOutputTokens,
     "gen_ai.output.type": request.outputSchema ? "json" : "text",
-    "restage.resumed": "resume" in start,
+    "restage.resumed": "responseId" in start,
   };
   const outcome = (id: string | undefined, usage: TokenUsage | undefined): Attributes => ({
     "gen_ai.response.id": id,
@@ -72,7 +73,7 @@ export function traceModelCall(
     "gen_ai.usage.cache_read.input_tokens": usage?.cacheRead,
     "gen_ai.usage.cache_creation.input_tokens": usage?.cacheWrite,
   });
-  return tracer.startActiveSpan(`chat ${modelName(model)}`, { kind: SpanKind.CLIENT, attributes }, async (span) => {
+  return tracer.startActiveSpan(`chat ${name}`, { kind: SpanKind.CLIENT, attributes }, async (span) => {
     try {
       const response = await work();
       span.setAttributes(outcome(response.rawResponseId, response.tokenUsage));

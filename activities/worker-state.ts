@@ -1,8 +1,10 @@
+import type { StepInput } from "../src/protocol/steps.js";
 import type { Catalogue } from "./catalogue.js";
-import type { EarlierRuns } from "./earlier-runs.js";
+import type { Execution } from "./execution/execution.js";
 import type { HeartbeatLoad } from "./execution/liveness.js";
-import type { CallSlots } from "./model-call/model-queue.js";
+import type { ModelQueue } from "./model-call/model-queue.js";
 import type { TextPacer } from "./model-call/text-batches.js";
+import type { EarlierRuns } from "./reuse/earlier-runs.js";
 
 /** What the activities of one worker share. */
 export interface WorkerState {
@@ -10,8 +12,19 @@ export interface WorkerState {
   /** The largest value that the worker's data converter can carry. */
   payloadLimit: number;
   payloadDir?: string;
+  /** Whether `restage dev` has put its simulator in OpenAI's place. */
+  simulated: boolean;
   heartbeats: HeartbeatLoad;
-  slots: CallSlots;
+  modelQueue: ModelQueue;
   pacer: TextPacer;
   earlierRuns: EarlierRuns;
+}
+
+/** What the code for each kind of step is given. */
+export interface StepContext {
+  worker: WorkerState;
+  execution: Execution;
+  input: StepInput;
+  /** Hash of the stage's needs. A rerun reuses the result of code or of a person only if it matches. */
+  needsDigest: string;
 }

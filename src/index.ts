@@ -1,10 +1,10 @@
 export * from "./models/index.js";
 export { approvalStage } from "./pipeline/approval-stage.js";
 export { mapStage, pipelineStage } from "./pipeline/child-stages.js";
-export type { StageContext } from "./pipeline/definition.js";
+export type { Input, Optional, Pipeline, Stage, StageContext } from "./pipeline/definition.js";
 export { llmStage } from "./pipeline/llm-stage.js";
-export { type Input, input, type Optional, optional, type Stage, type Values } from "./pipeline/needs.js";
-export { isPipeline, type Pipeline, pipeline } from "./pipeline/pipeline.js";
+export { input, optional, type Values } from "./pipeline/needs.js";
+export { isPipeline, pipeline } from "./pipeline/pipeline.js";
 export { stage } from "./pipeline/stage.js";
 export { type Tool, tool } from "./pipeline/tool.js";
 export type { PipelineEvent, StageStatus } from "./protocol/events.js";

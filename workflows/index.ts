@@ -12,3 +12,18 @@ export default function restage(input: unknown, options?: RunOptions | null): Pr
   if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {});
   return runPipeline(input, options ?? {});
 }
+
+// The SDK looks a workflow type up on this module before it turns to the default, and would find these on its prototype.
+export {
+  restage as __defineGetter__,
+  restage as __defineSetter__,
+  restage as __lookupGetter__,
+  restage as __lookupSetter__,
+  restage as constructor,
+  restage as hasOwnProperty,
+  restage as isPrototypeOf,
+  restage as propertyIsEnumerable,
+  restage as toLocaleString,
+  restage as toString,
+  restage as valueOf,
+};

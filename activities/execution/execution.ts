@@ -1,33 +1,37 @@
-import { createHash } from "node:crypto";
 import type { Context } from "@temporalio/activity";
+import { untilAborted } from "../../src/abort.js";
+import type { Policy } from "../../src/pipeline/policy.js";
 import type { Fact } from "../../src/protocol/facts.js";
-import type { StepArgs, StepInput, StepMemory } from "../../src/protocol/steps.js";
+import type { StageIdentity } from "../../src/protocol/identity.js";
+import { type StepArgs, type StepInput, type StepMemory, stageOfStep } from "../../src/protocol/steps.js";
 import { QUERY } from "../../src/protocol/wire.js";
 import type { HeartbeatLoad } from "./liveness.js";
 import { callRun, Outbox, RunUnreachable, runOf } from "./outbox.js";
-import { type Baton, batonOf } from "./requeue.js";
+import { heartbeatDetailsOf } from "./requeue.js";
+import type { RetryLimits } from "./retry.js";
 
 /** `replaced`: Temporal no longer knows this execution, because it timed out or its run has closed. */
 export type StopReason = "cancelled" | "shutdown" | "timeout" | "replaced";
 
-export function digestOf(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
-}
-
-/** Taken before a stage's code runs, as that may change what it is given. */
-export function digestOfNeeds({ needs }: StepInput): string {
-  return digestOf(Object.entries(needs).sort(([a], [b]) => (a < b ? -1 : 1)));
+export interface ExecutionSettings {
+  policy: Policy;
+  load: HeartbeatLoad;
+  onFact(fact: Fact): void;
 }
 
 /** One execution of a step: its line to the run, its heartbeat, and the reasons to stop. */
 export class Execution {
   readonly outbox: Outbox;
   readonly signal: AbortSignal;
+  readonly policy: Policy;
   /** What the run remembered of the step when this execution last asked. */
   memory: StepMemory;
+  /** A model round adds its own to these, once it knows which model it asks. */
+  retryLimits: RetryLimits;
   stopped?: StopReason;
 
   private readonly controller = new AbortController();
+  private readonly load: HeartbeatLoad;
   private heartbeats?: NodeJS.Timeout;
   private deadline?: NodeJS.Timeout;
   private drain?: NodeJS.Timeout;
@@ -36,10 +40,12 @@ export class Execution {
   constructor(
     readonly context: Context,
     readonly args: StepArgs,
-    private readonly load: HeartbeatLoad,
-    onFact: (fact: Fact) => void,
+    { policy, load, onFact }: ExecutionSettings,
   ) {
     load.executions++;
+    this.load = load;
+    this.policy = policy;
+    this.retryLimits = { retry: policy.retry };
     this.signal = this.controller.signal;
     this.memory = args.memory;
     this.outbox = new Outbox(context, args.step, onFact);
@@ -50,8 +56,7 @@ export class Execution {
     const { heartbeatTimeoutMs } = context.info;
     if (!heartbeatTimeoutMs) return;
     const beat = (): void => {
-      const { ended, crashes } = batonOf(context);
-      context.heartbeat({ ended, crashes } satisfies Baton);
+      context.heartbeat(heartbeatDetailsOf(context));
       // A shutdown uses up Temporal's signal, and a cancel may follow it.
       if (context.cancellationSignal.aborted) this.heedTemporal();
       this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
@@ -59,18 +64,24 @@ export class Execution {
     this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
   }
 
-  get idempotencyKey(): string {
-    return digestOf([this.args.origin, this.args.step]);
+  get stageIdentity(): StageIdentity {
+    return this.args.identity ?? [this.args.origin, stageOfStep(this.args.step)];
+  }
+
+  get isShuttingDown(): boolean {
+    return this.context.cancellationDetails?.workerShutdown === true;
   }
 
   /** Fences off earlier executions, then learns what they did. A first execution has none, and skips both. */
   async takeOver(): Promise<void> {
     const { attempt, isLocal, currentAttemptScheduledTimestampMs, heartbeatTimeoutMs = 0 } = this.context.info;
     if (isLocal) return;
-    if (attempt > 1 || runOf(this.context).runId !== this.args.origin) await this.outbox.flush();
+    const isFirst = attempt === 1 && runOf(this.context).runId === this.args.origin;
+    if (!isFirst) await this.outbox.flush();
     // A paused worker is still handed tasks, and finds them when it wakes. Others may have done them by then.
-    else if (Date.now() - currentAttemptScheduledTimestampMs < heartbeatTimeoutMs) return;
-    await this.recall();
+    const isStale = Date.now() - currentAttemptScheduledTimestampMs >= heartbeatTimeoutMs;
+    // Release 0.1 scheduled its steps with a memory of another shape.
+    if (!isFirst || isStale || this.args.format === undefined) await this.recall();
   }
 
   /** Asks the run what it remembers, and stops here if the step has gone to a newer execution, has ended or is cancelled. */
@@ -88,8 +99,9 @@ export class Execution {
   }
 
   /** Starts the attempt's clock. */
-  limitTo(timeoutMs: number): void {
-    this.deadline = setTimeout(() => this.stop("timeout"), Math.min(timeoutMs, 2 ** 31 - 1));
+  startTimeout(): void {
+    clearTimeout(this.deadline);
+    this.deadline = setTimeout(() => this.stop("timeout"), Math.min(this.policy.timing.startToClose, 2 ** 31 - 1));
   }
 
   /** Sets how long the work may go on once the worker is shutting down. At first that is not at all. */
@@ -101,15 +113,8 @@ export class Execution {
   }
 
   /** Settles like `work`, or rejects when the execution is stopped, even if `work` ignores the signal. */
-  race<T>(work: T | Promise<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const abort = (): void => reject(this.signal.reason);
-      if (this.signal.aborted) abort();
-      this.signal.addEventListener("abort", abort, { once: true });
-      Promise.resolve(work)
-        .then(resolve, reject)
-        .finally(() => this.signal.removeEventListener("abort", abort));
-    });
+  untilStopped<T>(work: Promise<T>): Promise<T> {
+    return untilAborted(this.signal, work);
   }
 
   stop(reason: StopReason): void {
@@ -135,7 +140,7 @@ export class Execution {
     const answer = callRun(this.context, (run) =>
       run.query<T, [string, number]>(name, this.args.step, this.context.info.attempt),
     );
-    return this.race(
+    return this.untilStopped(
       answer.catch((cause: unknown) => {
         throw new RunUnreachable(`The run could not be queried: ${cause}`, { cause });
       }),

@@ -1,4 +1,4 @@
-import type { Pipeline } from "../../src/pipeline/pipeline.js";
+import type { Pipeline } from "../../src/pipeline/definition.js";
 import type { Plan } from "../../src/protocol/plan.js";
 
 /** A worker aims at 50 heartbeats a second. Each is a write to Temporal's database. */

@@ -2,10 +2,16 @@ import type { Context } from "@temporalio/activity";
 import type { WorkflowHandle } from "@temporalio/client";
 import type { Fact, Report } from "../../src/protocol/facts.js";
 import { reportSignal } from "../../src/protocol/wire.js";
-import { abortable, throughOutage } from "../../src/temporal/history-pages.js";
+import { abortable, retryWhileUnavailable } from "../../src/temporal/retries.js";
+import { Requeue } from "./requeue.js";
 
 /** The run could not be signalled or queried. That is no failure of the stage. */
-export class RunUnreachable extends Error {}
+export class RunUnreachable extends Requeue {
+  constructor(message: string, { cause }: ErrorOptions = {}) {
+    super("run_unreachable", message, { patienceMs: 600_000 });
+    this.cause = cause;
+  }
+}
 
 export function runOf({ info }: Context): { workflowId: string; runId: string } {
   if (!info.workflowExecution) throw new Error("Restage's activities run only as part of a pipeline.");
@@ -58,7 +64,7 @@ export class Outbox {
     const from = { runId: runOf(context).runId, attempt: context.info.attempt, sequence: ++this.sequence };
     const report: Report = { step, from, facts: this.queued.splice(0) };
     try {
-      await throughOutage(() => callRun(context, (run) => run.signal(reportSignal(report), report)));
+      await retryWhileUnavailable(() => callRun(context, (run) => run.signal(reportSignal(report), report)));
     } catch (cause) {
       throw new RunUnreachable(`The run could not be signalled: ${cause}`, { cause });
     }

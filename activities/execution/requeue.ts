@@ -1,56 +1,65 @@
 import { ApplicationFailure, type Context } from "@temporalio/activity";
 
-/** An activity's heartbeat details: what one execution leaves for the next without writing to history. */
-export interface Baton {
+/** What one execution leaves for the next without writing to history. */
+export interface HeartbeatDetails {
   /** The last Temporal attempt that ended knowingly, and the crashes before it that no failure has accounted for. */
   ended?: number;
   crashes?: number;
-  /** The last execution found too many calls waiting for their models. */
-  queued?: boolean;
-  /** How often in a row the work has been passed on, and since when. */
-  passes?: number;
-  since?: number;
+  /** Why the step was last put back on the queue, how often in a row, and from when to when. */
+  requeued?: { code: string; count: number; since: number; lastAt: number };
 }
 
-export interface Pass {
-  code: string;
-  message: string;
-  delayMs?: number;
-  /** The activity fails for good once it has been passed on for this long. Without it there is no limit. */
-  patienceMs?: number;
+/** Thrown to put a step back on the task queue for any worker to take, at no cost in attempts. */
+export class Requeue extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+    /** `patienceMs`: the step fails for good once it has been requeued for this long. Without it there is no limit. */
+    readonly options: { delayMs?: number; patienceMs?: number } = {},
+  ) {
+    super(message);
+  }
 }
 
 /** Enough that one worker among several is not missed by chance, however slowly the server retries. */
-const MIN_PASSES = 8;
+const MIN_REQUEUES = 8;
+/** After this long, a requeue for the same reason begins a new wait. */
+const STREAK_GAP_MS = 120_000;
 
-export function batonOf({ info }: Context): Baton {
+export function heartbeatDetailsOf({ info }: Context): HeartbeatDetails {
   return info.heartbeatDetails ?? {};
 }
 
 /** How many executions have died, or timed out, without saying so since the last reported failure. */
 export function crashesBefore(context: Context): number {
-  const { ended = 0, crashes = 0 } = batonOf(context);
+  const { ended = 0, crashes = 0 } = heartbeatDetailsOf(context);
   return crashes + Math.max(0, context.info.attempt - 1 - ended);
 }
 
-/** The failure that offers the work to the other workers, at no cost in attempts. */
-export function passOn(context: Context, { code, message, delayMs, patienceMs }: Pass): ApplicationFailure {
-  const { passes = 0, since = Date.now() } = batonOf(context);
-  const waited = Date.now() - since;
-  if (patienceMs !== undefined && passes >= MIN_PASSES && waited > patienceMs) {
+/** How often in a row, and for how long, the step has been requeued for this reason. */
+export function requeueStreak(context: Context, code: string): { count: number; waitedMs: number } {
+  const { requeued } = heartbeatDetailsOf(context);
+  const goesOn = requeued?.code === code && Date.now() - requeued.lastAt < STREAK_GAP_MS;
+  return goesOn ? { count: requeued.count, waitedMs: Date.now() - requeued.since } : { count: 0, waitedMs: 0 };
+}
+
+/** True once, when a step has been requeued often enough for watchers to be told. */
+export function justBeganWaiting(context: Context, code: string): boolean {
+  return requeueStreak(context, code).count === MIN_REQUEUES;
+}
+
+/** The failure that makes Temporal carry out a requeue. */
+export function requeueFailure(context: Context, { code, message, options }: Requeue): ApplicationFailure {
+  const { count, waitedMs } = requeueStreak(context, code);
+  if (count >= MIN_REQUEUES && waitedMs > (options.patienceMs ?? Number.POSITIVE_INFINITY)) {
     return ApplicationFailure.nonRetryable(message, code);
   }
+  const now = Date.now();
   context.heartbeat({
     ended: context.info.attempt,
     crashes: crashesBefore(context),
-    queued: code === "queued",
-    ...(patienceMs !== undefined && { passes: passes + 1, since }),
-  } satisfies Baton);
-  const nextRetryDelay = delayMs ?? Math.round(Math.min(5_000, 100 + waited / 20));
+    requeued: { code, count: count + 1, since: now - waitedMs, lastAt: now },
+  } satisfies HeartbeatDetails);
+  const nextRetryDelay = options.delayMs ?? Math.round(Math.min(5_000, 100 + waitedMs / 20));
   return ApplicationFailure.create({ message, type: code, nextRetryDelay, category: "BENIGN" });
-}
-
-/** True once, when passing on has gone on long enough for watchers to be told. */
-export function justBeganWaiting(context: Context): boolean {
-  return batonOf(context).passes === MIN_PASSES;
 }

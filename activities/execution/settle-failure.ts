@@ -1,49 +1,51 @@
 import { ApplicationFailure, CancelledFailure } from "@temporalio/activity";
 import { ModelError } from "../../src/models/model-error.js";
 import type { FailedFact, Report } from "../../src/protocol/facts.js";
-import type { Timing } from "../../src/protocol/plan.js";
-import { LineFull } from "../model-call/model-queue.js";
-import { decide, type Limits, Setback } from "./attempt-failure.js";
+import { describeChain, isStorageError } from "../../src/temporal/storage-errors.js";
+import { AttemptFailure, storageFailure } from "./attempt-failure.js";
 import type { Execution } from "./execution.js";
 import { RunUnreachable } from "./outbox.js";
-import { type Baton, passOn } from "./requeue.js";
+import { type HeartbeatDetails, Requeue } from "./requeue.js";
+import { decideRetry } from "./retry.js";
 
-const UNREACHABLE_PATIENCE_MS = 600_000;
+function handedOver(): Requeue {
+  return new Requeue("handed_over", "Left to another execution.", { delayMs: 1 });
+}
 
 /**
  * Ends an execution that has no result, in the way that makes Temporal do the right thing next. Only a local
  * activity returns: its failure is reported in its result, and its retry is an ordinary activity.
  */
-export async function settleFailure(
-  execution: Execution,
-  error: unknown,
-  limits: Limits,
-  timing: Timing,
-): Promise<Report> {
-  const { context, outbox, stopped, args } = execution;
+export async function settleFailure(execution: Execution, error: unknown): Promise<Report> {
+  const { context, outbox, stopped, args, policy } = execution;
   if (stopped === "cancelled" || stopped === "replaced") {
-    // Leaving is not cancelling: the workflow cancels the ids that it knows, and a successor reads them.
+    // Leaving cancels no response: the workflow cancels the ids that it knows, and a successor reads them.
     if (!context.info.isLocal) await outbox.flush().catch(() => undefined);
-    throw stopped === "cancelled" ? new CancelledFailure("Cancelled") : passOn(context, HANDED_OVER);
+    throw stopped === "cancelled" ? new CancelledFailure("Cancelled") : handedOver();
   }
-  if (stopped === "shutdown" && !ModelError.is(error)) {
+  if (stopped === "shutdown" && !ModelError.is(error) && !(error instanceof AttemptFailure)) {
     if (context.info.isLocal) return { step: args.step, facts: [], escalate: { delayMs: 0 } };
-    throw passOn(context, HANDED_OVER);
+    throw handedOver();
   }
-  if (error instanceof LineFull) {
-    const delayMs = 2_000 + Math.round(Math.random() * 3_000);
-    throw passOn(context, { code: "queued", message: "Waiting for room under the model's concurrency.", delayMs });
+  if (error instanceof RunUnreachable && isStorageError(error)) {
+    return await reportFailure(execution, storageFailure(describeChain(error.cause)));
   }
-  if (error instanceof RunUnreachable) {
-    throw passOn(context, { code: "run_unreachable", message: error.message, patienceMs: UNREACHABLE_PATIENCE_MS });
+  if (error instanceof Requeue) {
+    if (context.info.isLocal) return { step: args.step, facts: [], escalate: { delayMs: 0 } };
+    throw error;
   }
-
-  const setback =
+  const timeout = `it did not end within ${policy.timing.startToClose} ms.`;
+  const failure =
     stopped === "timeout"
-      ? new Setback("timeout", `it did not end within ${timing.startToClose} ms.`, { retryable: true, abandoned: true })
-      : Setback.from(error);
-  const { code, message, details } = setback;
-  const { next, delayMs } = decide(setback, execution.memory, limits, Math.random());
+      ? new AttemptFailure("timeout", timeout, { retryable: true, abandoned: true })
+      : AttemptFailure.from(error);
+  return await reportFailure(execution, failure);
+}
+
+async function reportFailure(execution: Execution, failure: AttemptFailure): Promise<Report> {
+  const { context, outbox, args, memory, retryLimits } = execution;
+  const { code, message, details } = failure;
+  const { next, delayMs } = decideRetry(failure, memory, retryLimits, Math.random());
   const fact: FailedFact = {
     type: "failed",
     code,
@@ -54,24 +56,27 @@ export async function settleFailure(
     text: details.text,
     stage: details.stage,
     abandoned: details.abandoned || details.stillRunning,
+    unjudged: details.unjudged,
+    model: next === "fallback" ? retryLimits.fallbackFrom : undefined,
   };
-  const cause = details.cause === undefined ? undefined : ApplicationFailure.fromError(details.cause);
-  outbox.add(...(details.answer ? [details.answer] : []), fact);
+  // Whatever was thrown, `storableFailure` makes an error of it on the way out.
+  const cause = details.cause as Error | undefined;
+  const failed = { message, type: code, cause };
+  if (code === "storage_unavailable")
+    throw ApplicationFailure.create({ ...failed, nonRetryable: true, details: [[fact]] });
 
+  outbox.add(...(details.answer ? [details.answer] : []), fact);
   if (next === "stop") {
-    throw ApplicationFailure.create({
-      message,
-      type: code,
-      nonRetryable: true,
-      details: [await outbox.drain()],
-      cause,
-    });
+    throw ApplicationFailure.create({ ...failed, nonRetryable: true, details: [await outbox.drain()] });
   }
   if (context.info.isLocal) return { step: args.step, facts: await outbox.drain(), escalate: { delayMs } };
-  // Saved before the throw, so that the next attempt knows of it whatever happens to this worker.
-  await outbox.flush();
-  context.heartbeat({ ended: context.info.attempt } satisfies Baton);
-  throw ApplicationFailure.create({ message, type: code, nextRetryDelay: delayMs, cause });
+  try {
+    // Saved before the throw, so that the next attempt knows of it whatever happens to this worker.
+    await outbox.flush();
+  } catch (error) {
+    if (!isStorageError(error)) throw error;
+    return await reportFailure(execution, storageFailure(describeChain(error)));
+  }
+  context.heartbeat({ ended: context.info.attempt } satisfies HeartbeatDetails);
+  throw ApplicationFailure.create({ ...failed, nextRetryDelay: delayMs });
 }
-
-const HANDED_OVER = { code: "handed_over", message: "Left to another execution.", delayMs: 1 };

@@ -1,73 +1,123 @@
 import { isDeepStrictEqual } from "node:util";
-import { parseAnswer } from "../../src/models/answer.js";
+import { type ValidatedAnswer, validateAnswer } from "../../src/models/answer.js";
 import type { LlmResponse } from "../../src/models/model.js";
-import { checkToolCall, parseJson } from "../../src/models/tool-calls.js";
+import type { ModelError } from "../../src/models/model-error.js";
+import { checkToolCall } from "../../src/models/tool-calls.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact, PlannedToolCall } from "../../src/protocol/facts.js";
+import { clip } from "../../src/protocol/text.js";
 import type { ToolCall } from "../../src/protocol/transcript.js";
-import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
-import { Setback } from "../execution/attempt-failure.js";
-import { asJson } from "../execution/values.js";
+import { type TokenUsage, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
+import { AttemptFailure } from "../execution/attempt-failure.js";
+import { Requeue } from "../execution/requeue.js";
+import { asJson, refuseTooLarge } from "../execution/values.js";
+import { newAsking } from "../reuse/asking.js";
+import type { StepContext } from "../worker-state.js";
+import { keysOfCalls } from "./tool-keys.js";
 
 const MAX_FEEDBACK = 2_000;
 const MAX_CALLS = 200;
+/** These lie in the response itself, so reading the same one again would not help a rerun. */
+const FAULTS_OF_THE_RESPONSE = new Set(["payload_too_large", "too_many_tool_calls", "no_answer"]);
 
-export type Verdict = { raw: unknown } & ({ ok: true; value: unknown } | { ok: false; error: string });
-
-/** Holds a final answer against the stage's schema and its `check`. */
-export async function judgeAnswer(
-  stage: LlmDefinition,
-  response: LlmResponse<unknown>,
-  needs: Record<string, unknown>,
-): Promise<Verdict> {
-  const verdict = await parse(stage, response);
-  if (!verdict.ok) return verdict;
-  const objection = await stage.check?.(verdict.value, needs);
-  if (objection !== false && (typeof objection !== "string" || objection === "")) return verdict;
-  return { ok: false, raw: verdict.raw, error: (objection || "it did not pass the check.").slice(0, MAX_FEEDBACK) };
-}
-
-async function parse({ output: schema }: LlmDefinition, response: LlmResponse<unknown>): Promise<Verdict> {
-  const { output, rawOutput } = response;
-  if (rawOutput !== undefined) return { ok: true, raw: rawOutput, value: output };
-  if (!schema) {
-    if (typeof output === "string") return { ok: true, raw: output, value: output };
-    throw new Setback("no_answer", `the model's "output" must be text when the stage has no schema.`);
-  }
-  // A model of the user's own may give the value, or the text of its JSON.
-  const json = typeof output === "string" ? parseJson(output) : undefined;
-  const raw = json === undefined ? output : json;
-  return { raw, ...(await parseAnswer(schema, raw)) };
-}
-
-export function acceptedFacts(response: LlmResponse<unknown>, raw: unknown, value: unknown, digest: string): Fact[] {
-  const { tokenUsage: usage = UNKNOWN_USAGE, rawResponseId: responseId } = response;
-  return [
-    { type: "answered", usage, responseId, ...(!isDeepStrictEqual(raw, value) && { output: raw }) },
-    { type: "ended", status: "completed", value: asJson(value, "output"), digest },
-  ];
-}
-
-/** The fact for a round that ended in tool calls. Each call is checked here, so a bad one costs no activity. */
-export async function toolRoundFact(
+/** The facts that end a round with this response. It throws if the answer is rejected. */
+export async function judgeResponse(
+  context: StepContext,
   stage: LlmDefinition,
   response: LlmResponse<unknown>,
   round: number,
-): Promise<Fact> {
-  const { toolCalls = [], text = "", providerState, tokenUsage: usage = UNKNOWN_USAGE } = response;
-  if (round >= stage.maxRounds) {
-    throw new Setback(
-      "max_rounds",
-      `the model still called tools in round ${round}. Raise maxRounds if it needs more.`,
-    );
-  }
-  if (toolCalls.length > MAX_CALLS) {
-    throw new Setback("too_many_tool_calls", `the model made ${toolCalls.length} calls at once, over ${MAX_CALLS}.`);
-  }
-  const planCall = async (call: ToolCall): Promise<PlannedToolCall> => {
-    const checked = await checkToolCall(stage.tools, call);
-    if (!checked.ok) return { ...call, error: checked.error };
-    return { ...call, needsApproval: checked.tool.needsApproval(checked.args) || undefined };
+): Promise<Fact[]> {
+  const { worker, execution, input, needsDigest } = context;
+  const { toolCalls = [], tokenUsage: usage = UNKNOWN_USAGE, rawResponseId: responseId } = response;
+  const judge = async (): Promise<Fact[] | Rejection> => {
+    if (toolCalls.length > 0) {
+      const calls = await planRound(context, stage, toolCalls, round);
+      return [{ type: "called-tools", text: response.text ?? "", calls, providerState: response.providerState, usage }];
+    }
+    const answer = await applyCheck(stage, await validateAnswer(stage.output, response), input.needs);
+    if (!answer.ok) return { raw: answer.raw, error: answer.error, usage, responseId };
+    return [
+      {
+        type: "answered",
+        usage,
+        responseId,
+        ...(!isDeepStrictEqual(answer.raw, answer.value) && { output: answer.raw }),
+      },
+      { type: "ended", status: "completed", value: asJson(answer.value, "output"), digest: needsDigest },
+    ];
   };
-  return { type: "called-tools", text, calls: await Promise.all(toolCalls.map(planCall)), providerState, usage };
+
+  let verdict: Fact[] | Rejection;
+  try {
+    verdict = await execution.untilStopped(judge());
+    if (Array.isArray(verdict)) refuseTooLarge(verdict, "the answer", worker.payloadLimit);
+  } catch (error) {
+    if (execution.stopped || error instanceof Requeue) throw error;
+    // The answer has been paid for, and a fault in what handles it is no reason to pay for another.
+    const failure = AttemptFailure.from(error);
+    throw failure.with({ retryable: false, usage, unjudged: !FAULTS_OF_THE_RESPONSE.has(failure.code) });
+  }
+  if (Array.isArray(verdict)) return verdict;
+  throw rejectionFailure(verdict, worker.payloadLimit);
+}
+
+/** Holds an answer that its schema accepts against the stage's `check`. */
+export async function applyCheck(
+  stage: LlmDefinition,
+  answer: ValidatedAnswer,
+  needs: Record<string, unknown>,
+): Promise<ValidatedAnswer> {
+  if (!answer.ok) return answer;
+  const objection = await stage.check?.(answer.value, needs);
+  if (objection !== false && (typeof objection !== "string" || objection === "")) return answer;
+  return { ok: false, raw: answer.raw, error: clip(objection || "it did not pass the check.", MAX_FEEDBACK) };
+}
+
+interface Rejection {
+  raw: unknown;
+  error: string;
+  usage: TokenUsage;
+  responseId?: string;
+}
+
+/** A built-in model holds the answer against the schema itself, and reports a rejection as an error. */
+export function rejectedByModel(error: ModelError, payloadLimit: number): AttemptFailure {
+  const { rawOutput, text, message, tokenUsage: usage = UNKNOWN_USAGE, responseId } = error;
+  return rejectionFailure({ raw: rawOutput ?? text, error: message, usage, responseId }, payloadLimit);
+}
+
+function rejectionFailure({ raw, error, usage, responseId }: Rejection, payloadLimit: number): AttemptFailure {
+  refuseTooLarge(raw, "the rejected answer", payloadLimit / 2);
+  const answer: Fact = { type: "answered", output: raw ?? null, usage, responseId, validationError: error };
+  return new AttemptFailure("schema_validation", error, { retryable: true, answer });
+}
+
+async function planRound(
+  context: StepContext,
+  stage: LlmDefinition,
+  calls: ToolCall[],
+  round: number,
+): Promise<PlannedToolCall[]> {
+  if (round >= stage.maxRounds) {
+    const message = `the model still called tools in round ${round}. Raise maxRounds if it needs more.`;
+    throw new AttemptFailure("max_rounds", message);
+  }
+  if (calls.length > MAX_CALLS) {
+    throw new AttemptFailure("too_many_tool_calls", `the model made ${calls.length} calls at once, over ${MAX_CALLS}.`);
+  }
+  const keys = await keysOfCalls(context, calls);
+  return Promise.all(calls.map((call, index) => planCall(context, stage, { ...call, key: keys[index] })));
+}
+
+/** Checks a call and says whether a person must approve it. A bad call then costs no activity. */
+export async function planCall(
+  context: StepContext,
+  stage: LlmDefinition,
+  { id, name, arguments: args, key }: PlannedToolCall,
+): Promise<PlannedToolCall> {
+  const call = { id, name, arguments: args, key };
+  const checked = await checkToolCall(stage.tools, call);
+  if (!checked.ok) return { ...call, error: checked.error };
+  if (!checked.tool.needsApproval(checked.args)) return call;
+  return { ...call, needsApproval: true, asking: await newAsking(context, call) };
 }

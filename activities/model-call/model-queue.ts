@@ -1,8 +1,16 @@
 import { type Model, modelName } from "../../src/models/model.js";
 import { MODEL_QUEUE_MS } from "../../src/protocol/limits.js";
+import { Requeue } from "../execution/requeue.js";
 
-/** The call cannot wait here, and goes back to the task queue for a while. */
-export class LineFull extends Error {}
+/** The call cannot wait on this worker, and goes back to the task queue for a while. */
+export class ModelQueueFull extends Requeue {
+  static readonly code = "queued";
+
+  constructor() {
+    const delayMs = 2_000 + Math.round(Math.random() * 3_000);
+    super(ModelQueueFull.code, "Waiting for room under the model's concurrency.", { delayMs });
+  }
+}
 
 interface Line {
   inFlight: number;
@@ -13,7 +21,7 @@ interface Line {
 const MAX_WAITING = 500;
 
 /** Holds a worker's calls to each model within that model's `concurrency`. */
-export class CallSlots {
+export class ModelQueue {
   private readonly lines = new Map<string, Line>();
   private waiting = 0;
 
@@ -28,15 +36,15 @@ export class CallSlots {
     };
   }
 
-  get full(): boolean {
+  get isFull(): boolean {
     return this.waiting >= MAX_WAITING;
   }
 
-  /** Waits for room for a new call. It throws `LineFull` when the line is too long, or too slow. */
+  /** Waits for room for a new call. It throws `ModelQueueFull` when the line is too long, or too slow. */
   async acquire(model: Model, signal: AbortSignal): Promise<() => void> {
     const line = this.lineOf(model);
     if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model);
-    if (this.full) throw new LineFull();
+    if (this.isFull) throw new ModelQueueFull();
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
       const leave = (refusal?: unknown): void => {
@@ -48,7 +56,7 @@ export class CallSlots {
         else resolve(this.occupy(model));
       };
       const abort = (): void => leave(signal.reason);
-      const timer = setTimeout(() => leave(new LineFull()), MODEL_QUEUE_MS);
+      const timer = setTimeout(() => leave(new ModelQueueFull()), MODEL_QUEUE_MS);
       this.waiting++;
       line.waiting.add(leave);
       signal.addEventListener("abort", abort);

@@ -1,21 +1,135 @@
-import type { LlmRequest } from "../../src/models/model.js";
+import { type LlmRequest, UNNAMED_MODEL } from "../../src/models/model.js";
+import { strictSchema } from "../../src/models/strict-schema/index.js";
+import { withWellFormedText } from "../../src/models/well-formed.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
+import { canonicalJson } from "../../src/protocol/canonical-json.js";
 import type { Prompts } from "../../src/protocol/events.js";
-import type { StepInput } from "../../src/protocol/steps.js";
+import type { Fact, Opening } from "../../src/protocol/facts.js";
+import type { ModelRef } from "../../src/protocol/identity.js";
+import type { CallMemory, StepInput } from "../../src/protocol/steps.js";
 import type { ContentPart, Message } from "../../src/protocol/transcript.js";
-import { Setback } from "../execution/attempt-failure.js";
+import { AttemptFailure } from "../execution/attempt-failure.js";
+import { digestOf } from "../execution/digest.js";
+import { refuseTooLarge } from "../execution/values.js";
+import { type Conversation, conversationOf, recordConversation } from "./conversation.js";
 
-/** A round's request, before any suffix. */
-export interface Draft {
-  /** What events show of it. */
-  prompts: Prompts;
-  withSuffix(suffix: string): LlmRequest<unknown>;
-  /** All that decides the answer, as JSON. */
-  identity: unknown;
+/** A round's request as the stage renders it, before a model is chosen and any retry suffix is added. */
+export class Draft {
+  private constructor(
+    private readonly stage: LlmDefinition,
+    private readonly input: StepInput,
+    private readonly conversation: Conversation,
+    private readonly previousResponseId: string | undefined,
+  ) {}
+
+  static async render(stage: LlmDefinition, input: StepInput): Promise<Draft> {
+    const conversation = await conversationOf(stage, input);
+    const previous = stage.previousResponse === undefined ? undefined : input.reports[stage.previousResponse];
+    if (stage.previousResponse && !previous?.responseId) {
+      const message = `"previousResponse" has nothing to continue: model "${previous?.model}" gave no response id.`;
+      throw new AttemptFailure("invalid_request", message);
+    }
+    return new Draft(stage, input, conversation, previous?.responseId);
+  }
+
+  /** A hash of what the model of this name is sent, but for the settings. Format 1 recorded the same one. */
+  digest(modelName: string, transcript: Message[] = this.input.transcript ?? []): string {
+    const { system, messages } = this.conversation;
+    const name = modelName === UNNAMED_MODEL ? undefined : modelName;
+    return digestOf([name, [system, messages, transcript, this.previousResponseId]]);
+  }
+
+  /** What the stage's first request is known by, whichever round this is. */
+  opening(firstChoice: string): Opening {
+    const { output, tools, hostedTools, settings } = this.stage;
+    const declared = tools.map(({ name, description, input }) => [name, description, strictSchema(input).jsonSchema]);
+    // A hosted tool's credentials decide no answer, and a hash of them does not belong in history.
+    const hosted = hostedTools.map(({ headers: _headers, authorization: _authorization, ...rest }) => rest);
+    const all = [output && strictSchema(output).jsonSchema, declared, hosted, settings];
+    return { firstChoice, digest: this.digest(firstChoice, []), settings: digestOf(canonicalJson(all)) };
+  }
+
+  /** In the first round of a tool loop: records what it begins with, unless history has that already. */
+  conversationFacts(opening: Opening, memory: CallMemory, payloadLimit: number): Fact[] {
+    if (memory.round > 1 || this.stage.tools.length === 0 || memory.conversationDigest === opening.digest) return [];
+    return [{ type: "conversation", conversation: recordConversation(this.conversation, payloadLimit / 8), opening }];
+  }
+
+  /** The facts that announce this request to `model`. */
+  facts({ model, firstChoice, memory, payloadLimit, inherited }: Announcement): Fact[] {
+    const { prompts } = this;
+    const promptDigest = digestOf(prompts);
+    const opening = memory.round === 1 ? this.opening(firstChoice) : undefined;
+    const facts: Fact[] = [
+      ...(opening ? this.conversationFacts(opening, memory, payloadLimit) : []),
+      {
+        type: "requested",
+        model: model.index,
+        madeBy: model,
+        digest: opening && model.name === firstChoice ? opening.digest : this.digest(model.name),
+        opening,
+        promptDigest,
+        prompts: promptDigest === memory.promptDigest ? undefined : prompts,
+        suffix: retrySuffix(memory.feedback) || undefined,
+        inherited,
+      },
+    ];
+    refuseTooLarge(facts, "the prompt", payloadLimit);
+    return facts;
+  }
+
+  /** `feedback` says why the last answer was rejected. */
+  request(feedback: string | undefined): LlmRequest<unknown> {
+    const { stage, input, conversation } = this;
+    const { transcript = [] } = input;
+    const suffix = retrySuffix(feedback);
+    const last = this.lastUserMessage;
+    const messages = conversation.messages.map((message) =>
+      last && message === last ? { ...last, content: append(last.content, suffix) } : message,
+    );
+    if (!last && suffix) messages.push({ role: "user", content: suffix });
+    const text =
+      conversation.endsInPrompt && last && transcript.length === 0
+        ? { messages: messages.slice(0, -1), userMessage: textOf(last.content) + suffix }
+        : { messages: [...messages, ...transcript] };
+    return {
+      ...stage.settings,
+      ...withWellFormedText({ systemPrompt: conversation.system, cacheKey: stage.cacheKey?.(input.needs), ...text }),
+      outputSchema: stage.output,
+      previousResponseId: this.previousResponseId,
+      // Without `run` the model hands its calls back, and each becomes an activity.
+      tools: [
+        ...stage.tools.map(({ type, name, description, input }) => ({ type, name, description, input })),
+        ...stage.hostedTools,
+      ],
+    };
+  }
+
+  private get lastUserMessage(): Extract<Message, { role: "user" }> | undefined {
+    return this.conversation.messages.findLast((message) => message.role === "user");
+  }
+
+  /** What events show of the request. */
+  private get prompts(): Prompts {
+    const { system, messages } = this.conversation;
+    const systemMessages = messages.filter((message) => message.role === "system").map(({ content }) => content);
+    return {
+      system: [system ?? [], systemMessages].flat().join("\n\n"),
+      user: textOf(this.lastUserMessage?.content ?? ""),
+    };
+  }
+}
+
+export interface Announcement {
+  model: ModelRef;
+  firstChoice: string;
+  memory: CallMemory;
+  payloadLimit: number;
+  inherited?: boolean;
 }
 
 /** Holds the latest errors only, so that it never piles up. */
-export function retrySuffix(feedback: string | undefined): string {
+function retrySuffix(feedback: string | undefined): string {
   if (feedback === undefined) return "";
   return `\n\nYour last answer failed validation: ${feedback}\nAnswer again in full, with that corrected.`;
 }
@@ -28,54 +142,4 @@ function textOf(content: string | ContentPart[]): string {
 function append(content: string | ContentPart[], suffix: string): string | ContentPart[] {
   if (typeof content === "string") return content + suffix;
   return suffix ? [...content, { type: "text", text: suffix }] : content;
-}
-
-export async function draftRequest(
-  stage: LlmDefinition,
-  { needs, reports, transcript = [] }: StepInput,
-): Promise<Draft> {
-  const systemPrompt = await stage.system?.(needs);
-  const conversation: Message[] = [...((await stage.messages?.(needs)) ?? [])];
-  const prompt = await stage.prompt?.(needs);
-  if (typeof prompt === "string" || Array.isArray(prompt)) conversation.push({ role: "user", content: prompt });
-  else if (stage.prompt)
-    throw new Setback("invalid_request", `"prompt" must return text or parts, not ${typeof prompt}.`);
-
-  const last = conversation.findLast((message) => message.role === "user");
-  const system = conversation.filter((message) => message.role === "system").map(({ content }) => content);
-  const previousResponseId = stage.previousResponse && reports[stage.previousResponse]?.responseId;
-  if (stage.previousResponse && !previousResponseId) {
-    const { model } = reports[stage.previousResponse] ?? {};
-    throw new Setback(
-      "invalid_request",
-      `"previousResponse" has nothing to continue: model "${model}" gave no response id.`,
-    );
-  }
-  const common: LlmRequest<unknown> = {
-    ...stage.settings,
-    systemPrompt,
-    outputSchema: stage.output,
-    previousResponseId,
-    cacheKey: stage.cacheKey?.(needs),
-    // Without `run` the model hands its calls back, and each becomes an activity.
-    tools: [
-      ...stage.tools.map(({ type, name, description, input }) => ({ type, name, description, input })),
-      ...stage.hostedTools,
-    ],
-  };
-
-  return {
-    prompts: { system: [systemPrompt ?? [], system].flat().join("\n\n"), user: textOf(last?.content ?? "") },
-    identity: [systemPrompt, conversation, transcript, previousResponseId],
-    withSuffix(suffix) {
-      if (typeof prompt === "string" && transcript.length === 0) {
-        return { ...common, messages: conversation.slice(0, -1), userMessage: prompt + suffix };
-      }
-      const messages = conversation.map((message) =>
-        last && message === last ? { ...last, content: append(last.content, suffix) } : message,
-      );
-      if (!last && suffix) messages.push({ role: "user", content: suffix });
-      return { ...common, messages: [...messages, ...transcript] };
-    },
-  };
 }

@@ -1,138 +1,178 @@
-import type { LlmResponse, Model } from "../../src/models/model.js";
+// Drives the state machine in src/protocol/state/model-call.ts: it looks at the situation, and does what that says.
+import { setTimeout as sleep } from "node:timers/promises";
+import { findReader } from "../../src/models/find-model.js";
+import { type Model, modelName } from "../../src/models/model.js";
 import { ModelError } from "../../src/models/model-error.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
-import type { StepInput } from "../../src/protocol/steps.js";
-import { type TokenUsage, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
-import { type Limits, Setback } from "../execution/attempt-failure.js";
-import { digestOf, type Execution } from "../execution/execution.js";
-import { RunUnreachable, runOf } from "../execution/outbox.js";
-import { crashesBefore } from "../execution/requeue.js";
-import { refuseTooLarge } from "../execution/values.js";
-import type { Work } from "../stages/index.js";
+import type { ModelRef } from "../../src/protocol/identity.js";
+import { nextAction, READER_PATIENCE_MS, type Situation } from "../../src/protocol/state/model-call.js";
+import { AttemptFailure } from "../execution/attempt-failure.js";
+import { runOf } from "../execution/outbox.js";
+import { refuseLostResult } from "../execution/refusals.js";
+import { crashesBefore, Requeue } from "../execution/requeue.js";
 import { traceModelCall } from "../telemetry.js";
-import type { WorkerState } from "../worker-state.js";
-import { acceptedFacts, judgeAnswer, toolRoundFact } from "./judge.js";
-import { draftRequest, retrySuffix } from "./request.js";
-import { type Call, callModel, openRequest } from "./stream.js";
+import type { StepContext } from "../worker-state.js";
+import { admit } from "./admit.js";
+import { ModelChoice } from "./choose-model.js";
+import { giveUp, passedOnMs, passOn } from "./give-up.js";
+import { CallJournal } from "./journal.js";
+import { judgeResponse, rejectedByModel } from "./judge.js";
+import { Draft } from "./request.js";
+import { findReusable, type Round } from "./reuse-round.js";
+import { type ModelCall, streamResponse } from "./stream.js";
 
-/** Far more than deploys and accidents cause in one round. Each costs a heartbeat timeout and no tokens. */
-const MAX_CRASHES = 25;
+const ID_POLL_MS = 500;
 
-/** The stage's models for this run, as positions in its list, from the first that has not been given up. */
-function modelsLeft(stage: LlmDefinition, { needs }: StepInput, fallbacks: number): number[] {
-  const picked = [stage.pick(needs)].flat().map((model) => stage.models.indexOf(model));
-  if (picked.length === 0 || picked.includes(-1)) {
-    throw new Setback("invalid_request", `"model.pick" must return models that are in "model.among".`);
-  }
-  return picked.slice(Math.min(fallbacks, picked.length - 1));
-}
+/** One round of a model stage: gets a response, by attaching to the open one or by a request, and judges it. */
+export async function runModelRound(context: StepContext, stage: LlmDefinition): Promise<Fact[]> {
+  const { execution } = context;
+  const journal = new CallJournal(execution);
+  const round = await prepareRound(context, stage, journal);
+  const reused = await reuseEarlierWork(round, journal);
+  if (reused) return reused;
 
-/** One round of a model stage: attaches to the response that is open, or makes a request, and judges the answer. */
-export async function runModelRound(work: Work, stage: LlmDefinition, limits: Limits): Promise<Fact[]> {
-  const { worker, execution, input, digest } = work;
-  const call = await prepareCall(work, stage, limits).catch((error: unknown) => {
-    if (!execution.memory.open?.responseId || execution.stopped || error instanceof RunUnreachable) throw error;
-    // The stage's own code failed on the way to a resume. That is no reason to give up a response that is paid for.
-    const { code, message, details } = Setback.from(error);
-    throw new Setback(code, message, { ...details, stillRunning: !details.abandoned });
-  });
-  const { slots, pacer, payloadLimit } = worker;
-  const release = "resume" in call.start ? slots.occupy(call.model) : await queue(worker, execution, call.model);
-
-  const reject = (output: unknown, validationError: string, usage: TokenUsage, responseId?: string): Setback => {
-    refuseTooLarge(output, "the rejected answer", payloadLimit / 2);
-    const answer: Fact = { type: "answered", output: output ?? null, usage, responseId, validationError };
-    return new Setback("schema_validation", validationError, { retryable: true, answer });
-  };
-
-  let response: LlmResponse<unknown>;
-  try {
-    execution.limitTo(stage.policy.timing.startToClose);
-    response = await traceModelCall(call, () => callModel(execution, pacer, call));
-  } catch (error) {
-    if (!ModelError.is(error) || error.code !== "schema_validation") throw error;
-    throw reject(error.rawOutput ?? error.text, error.message, error.tokenUsage ?? UNKNOWN_USAGE, error.responseId);
-  } finally {
-    release();
-  }
-
-  const usage = response.tokenUsage ?? UNKNOWN_USAGE;
-  let objection: { raw: unknown; error: string };
-  try {
-    const round = 1 + (input.transcript ?? []).filter(({ role }) => role === "assistant").length;
-    const fit = (facts: Fact[]): Fact[] => {
-      refuseTooLarge(facts, "the answer", payloadLimit);
-      return facts;
-    };
-    if (response.toolCalls?.length) return fit([await toolRoundFact(stage, response, round)]);
-    const verdict = await execution.race(judgeAnswer(stage, response, input.needs));
-    if (verdict.ok) return fit(acceptedFacts(response, verdict.raw, verdict.value, digest));
-    objection = verdict;
-  } catch (error) {
-    if (execution.stopped) throw error;
-    // The answer has been paid for, and a fault in what handles it is no reason to pay for another.
-    const { code, message, details } = Setback.from(error);
-    throw new Setback(code, message, { ...details, retryable: false, usage });
-  }
-  throw reject(objection.raw, objection.error, usage, response.rawResponseId);
-}
-
-async function prepareCall({ worker, execution, input }: Work, stage: LlmDefinition, limits: Limits): Promise<Call> {
-  if (crashesBefore(execution.context) >= MAX_CRASHES) {
-    const message = `its worker died or stopped heartbeating ${MAX_CRASHES} times. If the stage's own code blocks the event loop, raise heartbeatTimeout.`;
-    throw new Setback("interrupted", message, { abandoned: true });
-  }
-  const open = await openRequest(execution, stage.models);
-  const { memory, context } = execution;
-  const { workflowId, runId } = runOf(context);
-  const left = modelsLeft(stage, input, memory.fallbacks);
-  limits.hasFallback = left.length > 1;
-  const index = open?.model ?? left[0] ?? 0;
-  const model = stage.models[index];
-  const draft = await execution.race(draftRequest(stage, input));
-  const suffix = retrySuffix(memory.feedback);
-  const request = draft.withSuffix(suffix);
-  const digest = digestOf([model?.name, draft.identity]);
-
-  if (open || !model) {
-    // Within one run the open response is the answer, even if the prompt comes out differently now. After a reset
-    // it is only if the request is still the same: a reset is how people apply a fix.
-    const current = open?.runId === runId || open?.digest === digest;
-    if (open?.responseId && model?.background && current) return { model, request, start: { resume: open } };
-    const why = current ? "its worker was lost before the response could be saved." : "the run was reset.";
-    throw new Setback("interrupted", why, { retryable: true, billed: current, abandoned: true, usage: UNKNOWN_USAGE });
-  }
-
-  const promptDigest = digestOf(draft.prompts);
-  const prompts = promptDigest === memory.promptDigest ? undefined : draft.prompts;
-  refuseTooLarge(prompts, "the prompt", worker.payloadLimit);
-  const metadata = { restage_run: workflowId, restage_stage: stage.id, restage_attempt: `${memory.attempt}` };
-  const requested: Fact = {
-    type: "requested",
-    model: index,
-    digest,
-    promptDigest,
-    prompts,
-    suffix: suffix || undefined,
-  };
-  return { model, request: { ...request, metadata }, start: { requested } };
-}
-
-async function queue({ slots }: WorkerState, execution: Execution, model: Model): Promise<() => void> {
-  const began = Date.now();
-  const release = await slots.acquire(model, execution.signal);
-  try {
-    // The budget may have been spent by the calls that this one waited for.
-    if (execution.args.budgeted && Date.now() - began > 50) await execution.recall();
-    if (execution.memory.overBudget) {
-      throw new Setback("budget_exceeded", "the run's token budget is spent, so no new call was made.", {
-        billed: false,
-      });
+  for (let heard = { signs: 0, at: Date.now() }; ; ) {
+    const { phase } = journal.memory;
+    if (phase.name === "sent" && phase.signsOfLife !== heard.signs)
+      heard = { signs: phase.signsOfLife, at: Date.now() };
+    const { situation, reader } = await survey(round, journal, Date.now() - heard.at);
+    const action = nextAction(phase, situation);
+    switch (action.name) {
+      case "request":
+        return request(round, journal);
+      case "attach":
+        // The machine attaches only where there is a reader.
+        return attach(round, journal, reader as Model, action);
+      case "wait-for-id":
+        await sleep(ID_POLL_MS, undefined, { signal: execution.signal });
+        await journal.refresh();
+        break;
+      case "pass-on":
+        return passOn(execution);
+      case "give-up":
+        if (phase.name !== "idle") aimAt(round, journal, phase.request.model);
+        throw giveUp(action.reason);
     }
-    return release;
-  } catch (error) {
-    release();
-    throw error;
   }
+}
+
+async function prepareRound(context: StepContext, stage: LlmDefinition, journal: CallJournal): Promise<Round> {
+  const { execution, input } = context;
+  const isSaved = journal.memory.phase.name === "saved";
+  // Attaching again costs nothing, so the first crash of a saved response is not looked into.
+  if (crashesBefore(execution.context) > (isSaved ? 1 : 0)) await refuseLostResult(execution);
+  try {
+    const choice = new ModelChoice(stage, context);
+    return { context, stage, choice, draft: await execution.untilStopped(Draft.render(stage, input)) };
+  } catch (error) {
+    if (!isSaved || execution.stopped) throw error;
+    // The stage's own code failed on the way to a resume. That is no reason to give up a response that is paid for.
+    throw AttemptFailure.from(error).with({ stillRunning: true });
+  }
+}
+
+/** In a rerun, ends the round with an earlier run's work, or takes over the response that it left unread. */
+async function reuseEarlierWork(round: Round, journal: CallJournal): Promise<Fact[] | undefined> {
+  const { context, choice, draft } = round;
+  const { execution, worker } = context;
+  const { memory } = journal;
+  const hasBegun = memory.phase.name !== "idle" || memory.givenUp.length > 0 || execution.memory.billed > 0;
+  if (hasBegun || !execution.args.sources) return undefined;
+  const found = await execution.untilStopped(findReusable(round, memory));
+  if (!found || "facts" in found) return found?.facts;
+  const { request, responseId } = found.response;
+  const announcement = { model: request.model, firstChoice: choice.firstChoice, payloadLimit: worker.payloadLimit };
+  await journal.inherited(draft.facts({ ...announcement, memory, inherited: true }), responseId);
+  return undefined;
+}
+
+async function survey(
+  { context: { execution }, stage, choice, draft }: Round,
+  journal: CallJournal,
+  silentMs: number,
+): Promise<{ situation: Situation; reader?: Model }> {
+  const { phase } = journal.memory;
+  const known = { crashes: crashesBefore(execution.context), passedOnMs: passedOnMs(execution), silentMs };
+  if (phase.name === "idle") return { situation: { ...known, reader: "none" } };
+
+  const { model: ref, digest, sender } = phase.request;
+  const isSame = (): boolean => choice.includes(ref.name) && draft.digest(ref.name) === digest;
+  const wasReset = sender?.runId !== runOf(execution.context).runId;
+  const reset = wasReset ? (isSame() ? "same-request" : "changed-request") : undefined;
+  const found = findReader(stage.models, ref, choice.picked);
+  // Another key may belong to another account, to which the provider would say that the response does not exist.
+  const probe = phase.name === "saved" && !found?.hasSameKey && found?.model.background?.isReadable?.(phase.responseId);
+  const isRefused = probe && !(await execution.untilStopped(probe.catch(() => true)));
+  return {
+    situation: { ...known, reset, reader: !found ? "none" : isRefused ? "refused" : "ready" },
+    reader: found?.model,
+  };
+}
+
+/** Tells the retry decision which model this attempt is with, if there is another to fall back to. */
+function aimAt({ context, choice }: Round, journal: CallJournal, model: ModelRef): void {
+  const hasFallback = choice.without([...journal.memory.givenUp, model]).length > 0;
+  context.execution.retryLimits.fallbackFrom = hasFallback ? model : undefined;
+}
+
+async function request(round: Round, journal: CallJournal): Promise<Fact[]> {
+  const { context, stage, choice, draft } = round;
+  const { execution, worker } = context;
+  const { memory } = journal;
+  const model = choice.next(memory.givenUp);
+  const ref = choice.refTo(model);
+  aimAt(round, journal, ref);
+  if (stage.previousResponse && model.keepsResponses === false) {
+    const message = `"previousResponse" cannot be continued by model "${ref.name}", which keeps no responses.`;
+    throw new AttemptFailure("invalid_request", message, { billed: false });
+  }
+  const facts = draft.facts({ model: ref, firstChoice: choice.firstChoice, memory, payloadLimit: worker.payloadLimit });
+  const metadata = {
+    restage_run: runOf(execution.context).workflowId,
+    restage_stage: stage.id,
+    restage_attempt: `${execution.memory.attempt}`,
+  };
+  const call: ModelCall = { model, request: { ...draft.request(memory.feedback), metadata }, start: { facts } };
+  return respondAndJudge(round, journal, call, await admit(context, journal, model));
+}
+
+async function attach(
+  round: Round,
+  journal: CallJournal,
+  model: Model,
+  { response, textLength }: Extract<ReturnType<typeof nextAction>, { name: "attach" }>,
+): Promise<Fact[]> {
+  const { execution, worker } = round.context;
+  const { model: ref, inherited } = response.request;
+  aimAt(round, journal, ref);
+  // A deploy may have renamed the model. The response is still the one that the old name was billed for.
+  const renamed = ref.endpoint !== undefined && ref.name !== modelName(model);
+  const request = { ...round.draft.request(journal.memory.feedback), ...(renamed && { model: ref.name }) };
+  const call: ModelCall = { model, request, start: { responseId: response.responseId, textLength } };
+  try {
+    return await respondAndJudge(round, journal, call, worker.modelQueue.occupy(model));
+  } catch (error) {
+    if (execution.stopped || error instanceof Requeue) throw error;
+    const isKeyRefused = ModelError.is(error) && error.code === "authentication" && error.stillRunning;
+    if (isKeyRefused && passedOnMs(execution) < READER_PATIENCE_MS) return passOn(execution);
+    throw inherited ? AttemptFailure.from(error).with({ billed: false }) : error;
+  }
+}
+
+async function respondAndJudge(
+  round: Round,
+  journal: CallJournal,
+  call: ModelCall,
+  release: () => void,
+): Promise<Fact[]> {
+  const { context, stage } = round;
+  context.execution.startTimeout();
+  const response = await traceModelCall(call, () => streamResponse(context, journal, call))
+    .catch((error: unknown) => {
+      const isRejection = ModelError.is(error) && error.code === "schema_validation";
+      throw isRejection ? rejectedByModel(error, context.worker.payloadLimit) : error;
+    })
+    .finally(release);
+  return judgeResponse(context, stage, response, journal.memory.round);
 }

@@ -1,98 +1,107 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { type WorkflowHandle, WorkflowNotFoundError } from "@temporalio/client";
+import { addAbortListener } from "node:events";
+import { untilAborted } from "../../src/abort.js";
 import type { LlmRequest, LlmResponse, Model } from "../../src/models/model.js";
 import type { Fact } from "../../src/protocol/facts.js";
-import type { OpenRequest } from "../../src/protocol/steps.js";
-import { throughOutage } from "../../src/temporal/history-pages.js";
-import { resetSuccessor } from "../../src/temporal/snapshot.js";
+import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
+import { AttemptFailure } from "../execution/attempt-failure.js";
 import type { Execution } from "../execution/execution.js";
-import { callRun, RunUnreachable, runOf } from "../execution/outbox.js";
-import { TextLane, type TextPacer } from "./text-batches.js";
+import type { StepContext } from "../worker-state.js";
+import type { CallJournal } from "./journal.js";
+import { TextBatches } from "./text-batches.js";
 
-/** How long a successor waits for an id that the execution before it may be about to save. */
-const LATE_ID_MS = 3_000;
+/** How long a worker that is shutting down waits for an id. Orchestrators commonly kill at 30 s. */
+const SHUTDOWN_ID_WAIT_MS = 25_000;
+/** How often a replaced execution says that it still expects its id. It is well within `LATE_ID_MS`. */
+const SIGN_OF_LIFE_SECONDS = 4;
 
-/** The request that an earlier execution left open. That one may be alive and merely slow, so its id is awaited. */
-export async function openRequest(execution: Execution, models: readonly Model[]): Promise<OpenRequest | undefined> {
-  for (let waited = 0; ; waited += 500) {
-    const { open } = execution.memory;
-    if (!open || open.responseId || !models[open.model]?.background || waited >= LATE_ID_MS) return open;
-    await sleep(500, undefined, { signal: execution.signal });
-    await execution.recall();
-  }
-}
-
-export interface Call {
+export interface ModelCall {
   model: Model;
   request: LlmRequest<unknown>;
-  /** The fact that announces a new request, or the open one to attach to. */
-  start: { requested: Fact } | { resume: OpenRequest };
+  /** The facts that announce a new request, or the saved response to attach to. */
+  start: { facts: Fact[] } | { responseId: string; textLength: number };
 }
 
 /** Gets one response from a model, saving its id the moment there is one. */
-export async function callModel(
-  execution: Execution,
-  pacer: TextPacer,
-  { model, request, start }: Call,
+export async function streamResponse(
+  { worker, execution }: StepContext,
+  journal: CallJournal,
+  { model, request, start }: ModelCall,
 ): Promise<LlmResponse<unknown>> {
-  const { outbox, signal } = execution;
-  const resume = "resume" in start ? start.resume : undefined;
-  let responseId = resume?.responseId;
-  let saving: Promise<boolean> = Promise.resolve(true);
-  // A run that cannot be signalled has closed, or will have given the step to another execution.
-  const send = (fact: Fact): Promise<boolean> =>
-    outbox.flush(fact).then(
-      () => true,
-      () => {
-        execution.stop("replaced");
-        return false;
-      },
-    );
-
-  signal.throwIfAborted();
-  if ("requested" in start) {
+  execution.signal.throwIfAborted();
+  if ("facts" in start) {
     // From here until an id is saved, leaving would mean paying again.
-    execution.onShutdownWait(Number.POSITIVE_INFINITY);
-    await outbox.flush(start.requested);
-  } else void send({ type: "resumed" });
+    execution.onShutdownWait(model.background ? SHUTDOWN_ID_WAIT_MS : Number.POSITIVE_INFINITY);
+    await journal.requested(start.facts);
+    execution.signal.throwIfAborted();
+  } else journal.resumed(start.responseId);
 
-  const text = new TextLane(execution, pacer, resume?.offset ?? 0);
+  using stopping = whenToStop(execution, journal, model);
+  const recorded = "facts" in start ? 0 : start.textLength;
+  const text = new TextBatches(execution.args.liveMs, { journal, pacer: worker.pacer, recorded });
   try {
-    const response = model.respond({
+    const responding = model.respond({
       ...request,
-      signal,
-      resumeResponseId: responseId,
+      signal: stopping.modelSignal,
+      resumeResponseId: journal.responseId,
       onTextDelta: (delta) => text.push(delta),
-      onResponseCreated: (id) => void send({ type: "created", responseId: id }),
+      onResponseCreated: (id) => journal.created(id),
       onResumable: (id) => {
-        responseId = id;
-        saving = send({ type: "saved", responseId: id }).finally(() => execution.onShutdownWait(0));
+        void journal.saved(id).then(() => execution.onShutdownWait(0));
+        stopping.check();
       },
     });
-    // A background model is waited for even after a stop, because it still has to deliver the id.
-    return await (model.background ? response : execution.race(response));
+    return await untilAborted(stopping.leaveSignal, Promise.resolve(responding));
   } catch (error) {
-    const saved = await saving;
-    if (responseId && execution.stopped === "replaced" && (!saved || (await runWasEnded(execution)))) {
-      await model.background?.cancel(responseId);
-    }
-    throw error;
+    if (await journal.isLastToKnowResponse()) await model.background?.cancel(journal.responseId ?? "");
+    if (execution.stopped !== "shutdown" || journal.responseId !== undefined) throw error;
+    const message = "its worker shut down before the provider had sent the response's id.";
+    throw new AttemptFailure("interrupted", message, { retryable: true, usage: UNKNOWN_USAGE });
   } finally {
     text.close();
   }
 }
 
-/** Terminating a run, or its timing out, runs no workflow code, so nobody else will cancel its response. */
-async function runWasEnded({ context }: Execution): Promise<boolean> {
-  const ask = async (run: WorkflowHandle): Promise<boolean> => {
-    const { status } = await run.describe();
-    if (status.name !== "TERMINATED" && status.name !== "TIMED_OUT") return false;
-    return (await resetSuccessor(context.client, runOf(context))) === undefined;
-  };
-  try {
-    return await throughOutage(() => callRun(context, ask));
-  } catch (cause) {
-    if (cause instanceof WorkflowNotFoundError) return true;
-    throw new RunUnreachable(`The run could not be described: ${cause}`, { cause });
+interface Stopping extends Disposable {
+  /** Tells the model to stop. A background model then still delivers the id, if that comes soon. */
+  modelSignal: AbortSignal;
+  /** Ends the wait for the model. */
+  leaveSignal: AbortSignal;
+  /** Looks again at whether to stop. */
+  check(): void;
+}
+
+/**
+ * Passes an execution's stop on to its model, with one exception. An execution can be replaced while it is alive, as
+ * when the event loop was blocked. If its id has not come yet it keeps the request open, and its successor waits.
+ */
+function whenToStop(execution: Execution, journal: CallJournal, model: Model): Stopping {
+  const [forModel, forWait] = [new AbortController(), new AbortController()];
+  const patienceEndsAt = Date.now() + execution.policy.timing.startToClose;
+  let timer: NodeJS.Timeout | undefined;
+  let seconds = 0;
+
+  function check(): void {
+    const { stopped, signal, isShuttingDown } = execution;
+    clearTimeout(timer);
+    if (!stopped) return;
+    const lacksId = model.background !== undefined && journal.responseId === undefined;
+    if (lacksId && stopped === "replaced" && !isShuttingDown && !journal.writeError && Date.now() < patienceEndsAt) {
+      if (seconds++ % SIGN_OF_LIFE_SECONDS === 0) journal.awaitingId();
+      timer = setTimeout(check, 1_000);
+      return;
+    }
+    forModel.abort(signal.reason);
+    if (!model.background || (lacksId && stopped === "shutdown")) forWait.abort(signal.reason);
   }
+
+  const listener = addAbortListener(execution.signal, check);
+  return {
+    modelSignal: forModel.signal,
+    leaveSignal: forWait.signal,
+    check,
+    [Symbol.dispose]() {
+      clearTimeout(timer);
+      listener[Symbol.dispose]();
+    },
+  };
 }

@@ -1,6 +1,6 @@
 import type { Fact } from "../../src/protocol/facts.js";
 import { unseenChunks } from "../../src/protocol/state/apply-model-fact.js";
-import type { Execution } from "../execution/execution.js";
+import type { CallJournal } from "./journal.js";
 
 /** Every signal costs the server a workflow task, and too many of them delay the signals that save ids. */
 const BATCHES_PER_SECOND = 40;
@@ -20,7 +20,7 @@ export class TextPacer {
 }
 
 /** Takes a response's chunks to history: in batches if the run is live, and otherwise when the attempt ends. */
-export class TextLane {
+export class TextBatches {
   private chunks: string[] = [];
   private received = 0;
   private pendingChars = 0;
@@ -28,14 +28,19 @@ export class TextLane {
   private lastBatchAt = 0;
   private timer?: NodeJS.Timeout;
   private closed = false;
+  private readonly journal: CallJournal;
+  private readonly pacer: TextPacer;
+  private recorded: number;
 
   /** `recorded` is how much of the text earlier executions wrote. The provider sends it all again. */
   constructor(
-    private readonly execution: Execution,
-    private readonly pacer: TextPacer,
-    private recorded: number,
+    private readonly liveMs: number | undefined,
+    { journal, pacer, recorded }: { journal: CallJournal; pacer: TextPacer; recorded: number },
   ) {
-    if (execution.args.liveMs) pacer.liveCalls++;
+    this.journal = journal;
+    this.pacer = pacer;
+    this.recorded = recorded;
+    if (liveMs) pacer.liveCalls++;
   }
 
   push(delta: string): void {
@@ -55,14 +60,13 @@ export class TextLane {
   close(): void {
     this.closed = true;
     clearTimeout(this.timer);
-    if (this.execution.args.liveMs) this.pacer.liveCalls--;
-    this.execution.outbox.add(...this.take());
+    if (this.liveMs) this.pacer.liveCalls--;
+    this.journal.text(this.take(), { now: false });
   }
 
   private schedule(): void {
-    const { args, memory } = this.execution;
-    if (!args.liveMs || this.timer || this.chunks.length === 0) return;
-    const interval = this.pacer.intervalMs(args.liveMs, this.batches, memory.textBatches);
+    if (!this.liveMs || this.timer || this.chunks.length === 0) return;
+    const interval = this.pacer.intervalMs(this.liveMs, this.batches, this.journal.memory.textBatches);
     if (!Number.isFinite(interval)) return;
     this.timer = setTimeout(() => this.send(), Math.max(0, this.lastBatchAt + interval - Date.now()));
   }
@@ -72,8 +76,7 @@ export class TextLane {
     this.timer = undefined;
     this.batches++;
     this.lastBatchAt = Date.now();
-    // Once one signal has failed, so does all that follows, and the execution learns of it there.
-    this.execution.outbox.flush(...this.take()).catch(() => undefined);
+    this.journal.text(this.take(), { now: true });
   }
 
   private take(): Fact[] {

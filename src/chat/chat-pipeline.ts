@@ -1,9 +1,9 @@
 import type { Model } from "../models/model.js";
 import { checkFunction, checkId, refuse } from "../pipeline/checks.js";
-import type { ModelSettings } from "../pipeline/definition.js";
+import type { ModelSettings, Pipeline } from "../pipeline/definition.js";
 import { llmStage } from "../pipeline/llm-stage.js";
 import { input, optional } from "../pipeline/needs.js";
-import { type Pipeline, pipeline } from "../pipeline/pipeline.js";
+import { pipeline } from "../pipeline/pipeline.js";
 import type { PolicyOptions } from "../pipeline/policy.js";
 import { stage } from "../pipeline/stage.js";
 import type { StageReport } from "../protocol/result.js";
@@ -78,6 +78,8 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
   });
 
   const chat = pipeline(id, { version, input: request, output: response });
+  // These functions only wrap what users configured, so their source does not show whether a new version changed that.
+  for (const each of chat.stages.values()) if (each.kind === "task") each.source = undefined;
   return { ...chat, plan: { ...chat.plan, answerStage: reply.id } };
 }
 

@@ -1,4 +1,4 @@
-import { scopedAbort, untilAborted } from "../models/abort.js";
+import { scopedAbort, untilAborted } from "../abort.js";
 import { StageError } from "../protocol/stage-error.js";
 
 /** Rejects when the time is up or `signal` fires, even if `work` ignores the signal that it is given. */

@@ -1,4 +1,4 @@
-import type { Input, Stage } from "../pipeline/needs.js";
+import type { Input, Stage } from "../pipeline/definition.js";
 import { stage } from "../pipeline/stage.js";
 import type { ChatStage } from "./chat-stage.js";
 import { applyPatch, type ChatPatch } from "./patch.js";

@@ -1,6 +1,7 @@
 import { Client, Connection } from "@temporalio/client";
 import type { DataConverter } from "@temporalio/common";
-import { isPipeline, type Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
+import { isPipeline } from "../pipeline/pipeline.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
 import { Run, type StartOptions } from "./run.js";
@@ -88,7 +89,9 @@ export async function connect(options: ConnectOptions = {}): Promise<RestageClie
   if (client) return new RestageClient(new Session(client, taskQueue, onNoWorker));
 
   const settings = temporalSettings(options);
-  const connection = await Connection.connect({ connectTimeout: "5s", ...settings.connection }).catch(
+  // The SDK means to raise this limit from 4 MB, but leaves the prefix out.
+  const channelArgs = { "grpc.max_receive_message_length": 128 * 1024 * 1024 };
+  const connection = await Connection.connect({ connectTimeout: "5s", ...settings.connection, channelArgs }).catch(
     (cause: unknown) => {
       throw unreachable(settings.connection.address, cause);
     },

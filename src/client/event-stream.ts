@@ -1,9 +1,10 @@
 import { EventEmitter, on } from "node:events";
-import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
-import { type Delivery, HistoryReader } from "./history-reader.js";
+import type { Delivery } from "./delivery.js";
+import { HistoryReader } from "./history-reader.js";
 import { markPublicText } from "./public-events.js";
 import type { RunLink } from "./run-link.js";
 
@@ -27,6 +28,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
     private readonly link: RunLink,
     private readonly pipeline: Pipeline | undefined,
     private readonly options: EventOptions,
+    private readonly reach = { children: true },
   ) {
     this.position = Position.parse(options.after);
   }
@@ -60,6 +62,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
       const feed = {
         client: link.session.temporal,
         follow,
+        readsChildren: this.reach.children,
         after: Position.parse(this.cursor),
         backlog,
         deliver(delivery: Delivery): void {

@@ -1,32 +1,23 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
-import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { applyEntry } from "../protocol/state/apply-entry.js";
-import { newRunState, type RunState } from "../protocol/state/run-state.js";
+import { newRunState } from "../protocol/state/run-state.js";
 import { type Reading, readRun } from "../temporal/history-entries.js";
-import { type RunRef, throughOutage } from "../temporal/history-pages.js";
+import type { RunRef } from "../temporal/history-pages.js";
+import { retryWhileUnavailable } from "../temporal/retries.js";
 import type { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
+import type { Delivery } from "./delivery.js";
 import { PausingLane } from "./pausing-lane.js";
 import { isOutputStage, WHOLE_RUN } from "./public-events.js";
-
-export interface Delivery {
-  event: PipelineEvent;
-  /** Of the history that it came from. */
-  prefix: string;
-  /** The model that the stage is asking. */
-  model?: string;
-  /** The state of that history. It is the reader's own object, which may already be ahead of the event. */
-  state: RunState;
-  /** The runs whose output the event's stage gives: the paths of child runs, and `WHOLE_RUN`. */
-  outputOf: readonly string[];
-}
 
 /** What the readers of a run and of its children share. */
 export interface Feed {
   client: Client;
   follow: boolean;
+  readsChildren: boolean;
   /** What an earlier read has delivered. */
   after: Position;
   backlog: Backlog;
@@ -109,6 +100,7 @@ export class HistoryReader {
   private async take(reading: Reading): Promise<void> {
     if ("start" in reading) this.state.pipeline = reading.start.pipeline;
     else if ("child" in reading) {
+      if (!this.feed.readsChildren) return;
       const { label, ...ref } = reading.child;
       const siblings = this.children.get(stageOfPath(label)) ?? [];
       this.children.set(stageOfPath(label), [...siblings, { ref, label, stop: new AbortController() }]);
@@ -139,7 +131,7 @@ export class HistoryReader {
   }
 
   private async isRunning({ ref }: Child): Promise<boolean> {
-    const { status } = await throughOutage(() =>
+    const { status } = await retryWhileUnavailable(() =>
       this.feed.client.workflow.getHandle(ref.workflowId, ref.runId).describe(),
     );
     return status.name === "RUNNING";

@@ -1,4 +1,4 @@
-import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import type { Report } from "../protocol/facts.js";
 import type { RunState } from "../protocol/state/run-state.js";
 import type { Backlog } from "./backlog.js";

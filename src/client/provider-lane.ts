@@ -1,4 +1,5 @@
-import type { Pipeline } from "../pipeline/pipeline.js";
+import { findReader } from "../models/find-model.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import type { Report } from "../protocol/facts.js";
 import type { RunState } from "../protocol/state/run-state.js";
 
@@ -20,9 +21,8 @@ export class ProviderLane {
     if (this.state.plan?.version !== this.pipeline.version) return;
     const open = new Set<string>();
     for (const [id, { call }] of this.state.stages) {
-      const request = call.open;
-      if (request?.responseId === undefined) continue;
-      const { responseId } = request;
+      if (call.phase.name !== "saved") continue;
+      const { request, responseId } = call.phase;
       open.add(responseId);
       const stage = this.pipeline.stages.get(id);
       if (this.reading.has(responseId) || stage?.kind !== "llm") continue;
@@ -31,13 +31,18 @@ export class ProviderLane {
       this.reading.set(responseId, controller);
       let offset = 0;
       const onTextDelta = (delta: string): void => {
-        if (call.open === request)
+        if (call.phase.name === "saved" && call.phase.request === request) {
           this.deliver({ step: request.step, facts: [{ type: "text", offset, chunks: [delta] }] });
+        }
         offset += delta.length;
       };
       // If this lane fails, history carries on.
-      stage.models[request.model]?.background
-        ?.watch?.(responseId, { signal: controller.signal, onTextDelta, hostedTools: stage.hostedTools })
+      findReader(stage.models, request.model)
+        ?.model.background?.watch?.(responseId, {
+          signal: controller.signal,
+          onTextDelta,
+          hostedTools: stage.hostedTools,
+        })
         .catch(() => undefined);
     }
     this.stop((responseId) => !open.has(responseId));

@@ -1,7 +1,7 @@
 import type { PipelineEvent } from "../protocol/events.js";
 import { outputEdges, type Plan } from "../protocol/plan.js";
 import { stageOfPath } from "../protocol/reuse.js";
-import type { Delivery } from "./history-reader.js";
+import type { Delivery } from "./delivery.js";
 
 type TextDelta = Extract<PipelineEvent, { kind: "stage:llm-text-delta" }>;
 

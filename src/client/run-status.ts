@@ -1,11 +1,15 @@
 import type { Client, WorkflowExecutionInfo } from "@temporalio/client";
 import type { StageReport } from "../protocol/result.js";
-import { summarise } from "../protocol/state/run-state.js";
+import type { OpenApproval } from "../protocol/state/approvals.js";
+import { newRunState, summarise } from "../protocol/state/run-state.js";
+import { messageOf } from "../protocol/text.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import { MEMO, RESERVED_PREFIX } from "../protocol/wire.js";
-import { readState } from "../temporal/snapshot.js";
+import { workflowTaskFailure } from "../temporal/snapshot.js";
+import { isStorageError } from "../temporal/storage-errors.js";
 import { EventStream } from "./event-stream.js";
-import type { RunLink } from "./run-link.js";
+import { RunLink } from "./run-link.js";
+import { applyEvent, type RunView } from "./run-view.js";
 
 export type RunState = "running" | "completed" | "failed" | "cancelled" | "terminated" | "timed_out";
 
@@ -19,6 +23,8 @@ export interface RunSummary {
   closedAt?: number;
   /** The ids of the approvals that are open. */
   waiting: string[];
+  /** Set when the simulator of `restage dev` has answered in a model's place. */
+  simulated?: boolean;
 }
 
 export interface RunStatus extends Omit<RunSummary, "waiting"> {
@@ -27,7 +33,9 @@ export interface RunStatus extends Omit<RunSummary, "waiting"> {
   stages: Record<string, StageReport>;
   usage: TokenUsage;
   /** The open approvals, with those of the children whose events the run shows. */
-  waiting: { approvalId: string; stageId: string; question: unknown }[];
+  waiting: OpenApproval[];
+  /** Why the run cannot go on, or cannot be read whole, such as a payload's file that is gone. */
+  problem?: string;
 }
 
 export interface ListOptions {
@@ -50,6 +58,7 @@ function summaryOf(info: Omit<WorkflowExecutionInfo, "raw">): RunSummary {
     startedAt: info.startTime.getTime(),
     closedAt: info.closeTime?.getTime(),
     waiting: state === "running" && Array.isArray(waiting) ? waiting : [],
+    ...(info.memo?.[MEMO.simulated] === true && { simulated: true }),
   };
 }
 
@@ -69,21 +78,41 @@ export async function listRuns(client: Client, taskQueue: string, options: ListO
   return runs;
 }
 
-export async function readStatus(link: RunLink): Promise<RunStatus> {
-  const summary = summaryOf(await link.describe());
-  const state = await readState(link.session.temporal, { workflowId: summary.id, runId: summary.runId });
-  const waiting = new Map<string, RunStatus["waiting"][number]>();
-  if (summary.state === "running") {
-    for await (const event of new EventStream(link, undefined, { follow: false })) {
-      if (event.kind === "stage:approval-requested") {
-        const { approvalId, stageId, question } = event;
-        waiting.set(approvalId, { approvalId, stageId, question });
-      } else if (event.kind === "stage:approval-answered" && event.outcome !== "invalid")
-        waiting.delete(event.approvalId);
-      else if (event.kind === "stage:end") {
-        for (const [id, { stageId }] of waiting) if (stageId === event.stageId) waiting.delete(id);
-      }
+/**
+ * Reads a run once, as it now stands. `status()` and the command line both show what this gives. A closed run has no
+ * open approvals, so its children are read only if `withClosedChildren` asks for their stages.
+ */
+export async function viewRun(
+  link: RunLink,
+  { withClosedChildren }: { withClosedChildren: boolean },
+): Promise<{ status: RunStatus; view: RunView }> {
+  const description = await link.describe();
+  const summary = summaryOf(description);
+  const isRunning = summary.state === "running";
+  const pinned = new RunLink(link.session, summary.id, summary.runId);
+  const events = new EventStream(pinned, undefined, { follow: false }, { children: isRunning || withClosedChildren });
+  const view: RunView = new Map();
+  let state = newRunState(summary.pipeline);
+  let problem: string | undefined;
+  try {
+    for await (const delivery of events.deliveries()) {
+      applyEvent(view, delivery.event);
+      if (!delivery.prefix) state = delivery.state;
     }
+  } catch (error) {
+    if (!isStorageError(error)) throw error;
+    problem = messageOf(error);
   }
-  return { ...summary, version: state.plan?.version, ...summarise(state), waiting: [...waiting.values()] };
+  if (isRunning && (description.raw.pendingWorkflowTask?.attempt ?? 1) > 1) {
+    problem ??= await workflowTaskFailure(link.session.temporal, pinned);
+  }
+  const waiting = isRunning ? [...view.values()].flatMap((stage) => [...stage.waiting.values()]) : [];
+  const status = {
+    ...summary,
+    version: state.plan?.version,
+    ...summarise(state),
+    waiting,
+    ...(problem && { problem }),
+  };
+  return { status, view };
 }

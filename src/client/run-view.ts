@@ -1,4 +1,5 @@
 import type { PipelineEvent, StageStatus } from "../protocol/events.js";
+import { type OpenApprovals, trackApprovals } from "../protocol/state/approvals.js";
 import type { TokenUsage } from "../protocol/usage.js";
 
 interface AttemptView {
@@ -25,7 +26,7 @@ export interface StageView {
   attempts: AttemptView[];
   tools: { callId: string; tool: string; arguments: string; result?: string; isError?: boolean }[];
   /** Approvals that are still open. */
-  waiting: { approvalId: string; question: unknown }[];
+  waiting: OpenApprovals;
   progress?: { done: number; failed: number; total: number };
   warnings: { code: string; message: string }[];
   error?: { code: string; message: string };
@@ -42,17 +43,18 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
     startedAt: event.at,
     attempts: [],
     tools: [],
-    waiting: [],
+    waiting: new Map(),
     warnings: [],
   };
   view.set(stage.id, stage);
+  trackApprovals(stage.waiting, event);
 
   switch (event.kind) {
     case "stage:end": {
       // A stage of plain code announces no attempt, so its last one is known only by the retry before it.
       const last = stage.attempts.at(-1);
       if (last?.retryReason && !stage.asksModel) attemptOf(stage, { attempt: last.attempt + 1 });
-      Object.assign(stage, { status: event.status, endedAt: event.at, usage: event.tokenUsage, waiting: [] });
+      Object.assign(stage, { status: event.status, endedAt: event.at, usage: event.tokenUsage });
       break;
     }
     case "stage:retry":
@@ -85,12 +87,6 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
       if (call) Object.assign(call, { result: event.result, isError: event.isError });
       break;
     }
-    case "stage:approval-requested":
-      stage.waiting.push({ approvalId: event.approvalId, question: event.question });
-      break;
-    case "stage:approval-answered":
-      if (event.outcome !== "invalid") stage.waiting = stage.waiting.filter((w) => w.approvalId !== event.approvalId);
-      break;
     case "stage:progress":
       stage.progress = { done: event.done, failed: event.failed, total: event.total };
       break;

@@ -1,31 +1,33 @@
-import { WorkflowFailedError, WorkflowNotFoundError, WorkflowUpdateFailedError } from "@temporalio/client";
+import { WorkflowFailedError } from "@temporalio/client";
 import { TerminatedFailure } from "@temporalio/common";
-import type { Pipeline } from "../pipeline/pipeline.js";
-import { findNonJson } from "../protocol/json.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import type { RunResult } from "../protocol/result.js";
-import { StageError } from "../protocol/stage-error.js";
-import { type RunOptions, SIGNAL } from "../protocol/wire.js";
-import { abortable, throughOutage } from "../temporal/history-pages.js";
+import type { RunOptions } from "../protocol/wire.js";
+import { abortable, isUnavailable, retryWhileUnavailable } from "../temporal/retries.js";
 import { readStart, resetSuccessor } from "../temporal/snapshot.js";
+import { sendAnswer } from "./answer.js";
+import { cancelRun } from "./cancel.js";
 import { type EventOptions, EventStream } from "./event-stream.js";
 import { toStageError } from "./run-error.js";
 import type { RunLink } from "./run-link.js";
-import { type RunStatus, readStatus } from "./run-status.js";
-import { sourcesFrom, startRun } from "./start.js";
+import { type RunStatus, viewRun } from "./run-status.js";
+import type { RunView } from "./run-view.js";
+import { startRun } from "./start.js";
 
 export interface StartOptions extends Pick<RunOptions, "live" | "tokenBudget" | "version"> {
   /** Starting an id that is running or has completed gives that run back. Default: a new id. */
   id?: string;
-  /** For an id whose last run failed: `"restart"`, the default, runs every stage; `"rerun"` reuses the finished ones. */
+  /**
+   * For an id whose last run failed: `"restart"`, the default, runs every stage, and `"rerun"` reuses the finished ones.
+   * With the same pipeline and input, both keep the failed run's idempotency keys.
+   */
   onFailed?: "restart" | "rerun";
 }
 
 export interface RerunOptions extends Omit<StartOptions, "onFailed"> {
-  /** Runs this stage and all that follows it afresh. A path reaches into children: `each/draft`, `each[3]`. */
+  /** Runs this stage and all that follows it afresh, under new idempotency keys. A path reaches into children: `each/draft`, `each[3]`. */
   from?: string;
 }
-
-const ANSWER_TIMEOUT_MS = 30_000;
 
 /** A handle on a run. It holds nothing open, and any number of handles, anywhere, can share a run. */
 export class Run<Output = unknown> {
@@ -52,8 +54,13 @@ export class Run<Output = unknown> {
       for (let ref = await link.pin(); ; ) {
         const handle = temporal.workflow.getHandle(ref.workflowId, ref.runId);
         try {
-          return await throughOutage(() => abortable(temporal, signal, () => handle.result()), signal);
+          return await abortable(temporal, signal, () => handle.result());
         } catch (error) {
+          // Each outage is waited out by itself, however long the run has been waited for.
+          if (isUnavailable(error)) {
+            await retryWhileUnavailable(() => abortable(temporal, signal, () => handle.describe()), signal);
+            continue;
+          }
           if (!(error instanceof WorkflowFailedError)) throw error;
           const runId = error.cause instanceof TerminatedFailure ? await resetSuccessor(temporal, ref) : undefined;
           if (!runId) throw toStageError(error.cause, this.id);
@@ -67,50 +74,26 @@ export class Run<Output = unknown> {
   }
 
   /** Where the run stands, read from its history. */
-  status(): Promise<RunStatus> {
-    return readStatus(this.link);
+  async status(): Promise<RunStatus> {
+    return (await viewRun(this.link, { withClosedChildren: false })).status;
+  }
+
+  /** @internal The status, and from the same reading all that is known of each stage. */
+  view(): Promise<{ status: RunStatus; view: RunView }> {
+    return viewRun(this.link, { withClosedChildren: true });
   }
 
   /** Stops the run and its responses. For a run that has closed it does nothing. */
-  async cancel(): Promise<void> {
-    const { temporal } = this.link.session;
-    const { runId: own, status } = await this.link.describe();
-    const ref = { workflowId: this.id, runId: own };
-    const runId = status.name === "TERMINATED" ? await resetSuccessor(temporal, ref) : undefined;
-    await temporal.workflow
-      .getHandle(this.id, runId ?? ref.runId)
-      .cancel()
-      .catch((error: unknown) => {
-        if (!(error instanceof WorkflowNotFoundError)) throw error;
-      });
+  cancel(): Promise<void> {
+    return cancelRun(this.link);
   }
 
-  /** Answers an open approval. Rejects if the answer does not fit its schema, or if nothing waits for it. */
-  async answer(approvalId: string, value: unknown): Promise<void> {
-    const { link } = this;
-    const { temporal } = link.session;
-    const problem = findNonJson(value, "answer");
-    if (problem) throw new StageError(`${problem}, and an answer must be plain JSON.`, { code: "invalid_answer" });
-    const { scope, taskQueue } = await readStart(temporal, await link.pin());
-    const missing = await link.session.missingWorker(taskQueue);
-    if (missing) throw new Error(`The answer was not sent, as it takes a worker to check it. ${missing}`);
-
-    const cut = approvalId.lastIndexOf("/");
-    const handle = temporal.workflow.getHandle(cut < 0 ? this.id : `${scope}/${approvalId.slice(0, cut)}`);
-    try {
-      const update = () => handle.executeUpdate(SIGNAL.answer, { args: [approvalId.slice(cut + 1), value] });
-      await temporal.withDeadline(Date.now() + ANSWER_TIMEOUT_MS, update);
-    } catch (error) {
-      if (error instanceof WorkflowUpdateFailedError) throw toStageError(error.cause, this.id);
-      if (error instanceof WorkflowNotFoundError) {
-        throw new StageError(`"${approvalId}" is not waiting for an answer: its run is not open.`, {
-          code: "not_waiting",
-        });
-      }
-      throw new Error(`No worker confirmed the answer to "${approvalId}". See whether it still waits.`, {
-        cause: error,
-      });
-    }
+  /**
+   * Answers an open approval. Rejects if the answer does not fit its schema, or if nothing waits for it. A stage's name
+   * may stand for the id of the first question that the stage asks under this run id.
+   */
+  answer(approvalId: string, value: unknown): Promise<void> {
+    return sendAnswer(this.link, approvalId, value);
   }
 
   /** Starts a new run with this one's input, reusing every finished stage and map item that `from` does not reach. */
@@ -126,7 +109,7 @@ export class Run<Output = unknown> {
       live: given.live ?? live,
       tokenBudget: given.tokenBudget ?? (child ? undefined : tokenBudget),
       version: given.version ?? pipeline?.version,
-      sources: sourcesFrom(ref, start, from),
+      sources: [{ ...ref, scope: start.scope, from }],
     };
     const launch = { pipeline: start.pipeline, input: await start.input(), id, taskQueue: start.taskQueue, options };
     const next = await startRun(link.session, launch);

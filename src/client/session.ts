@@ -1,16 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "@temporalio/client";
 import { tsToMs } from "@temporalio/common/time";
-import type { RunLink } from "./run-link.js";
+import { scopedAbort } from "../abort.js";
 
 const FIRST_CHECK_MS = 1_000;
 const CHECK_EVERY_MS = 10_000;
 /** A worker's poll lasts a minute, and the server lists a poller for some minutes after its last. */
 const POLLER_LIFE_MS = 70_000;
 
+interface WaitedRun {
+  readonly taskQueue: string;
+}
+
 /** A connection, and the waits that are under way on it. */
 export class Session {
-  private readonly waits = new Map<AbortController, RunLink | undefined>();
+  private readonly waits = new Map<AbortController, WaitedRun | undefined>();
   private readonly unserved = new Set<string>();
   private timer?: NodeJS.Timeout;
 
@@ -24,17 +28,14 @@ export class Session {
    * A signal for one wait, which fires with `outer`, on `release`, and when the session closes. While `run` is
    * waited for, its queue is checked for workers, so that nobody waits in silence.
    */
-  wait(outer: AbortSignal | undefined, run?: RunLink): { signal: AbortSignal; release(): void } {
+  wait(outer: AbortSignal | undefined, run?: WaitedRun): { signal: AbortSignal; release(): void } {
     outer?.throwIfAborted();
-    const controller = new AbortController();
-    const forward = (): void => controller.abort(outer?.reason);
-    outer?.addEventListener("abort", forward);
+    const controller = scopedAbort(outer);
     this.waits.set(controller, run);
     this.timer ??= setTimeout(() => this.checkWorkers(), FIRST_CHECK_MS).unref();
     const release = (): void => {
-      outer?.removeEventListener("abort", forward);
       this.waits.delete(controller);
-      controller.abort();
+      controller[Symbol.dispose]();
     };
     return { signal: controller.signal, release };
   }

@@ -1,18 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { access } from "node:fs/promises";
-import { isDeepStrictEqual } from "node:util";
 import { propagation, context as tracing } from "@opentelemetry/api";
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
 import type { WorkflowIdReusePolicy } from "@temporalio/common";
+import { canonicalJson } from "../protocol/canonical-json.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
-import type { RerunSource } from "../protocol/reuse.js";
 import { StageError } from "../protocol/stage-error.js";
-import { type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import { MEMO, type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
 import type { RunStart } from "../temporal/history-entries.js";
-import { abortable, type RunRef } from "../temporal/history-pages.js";
+import { abortable } from "../temporal/retries.js";
 import { folderOf, payloadLimitOf } from "../temporal/settings.js";
 import { readStart } from "../temporal/snapshot.js";
+import { isMissingPayload } from "../temporal/storage-errors.js";
 import { toStageError } from "./run-error.js";
 import { RunLink } from "./run-link.js";
 import type { Session } from "./session.js";
@@ -26,20 +26,15 @@ export interface Launch {
   options: RunOptions;
 }
 
-/** How many reruns back a finished stage is still found. */
-const MAX_SOURCES = 10;
-
-/** The sources of a rerun of `ref`: that run, and its own. */
-export function sourcesFrom(ref: Required<RunRef>, { scope, options }: RunStart, from?: string): RerunSource[] {
-  return [{ ...ref, scope, from }, ...(options.sources ?? [])].slice(0, MAX_SOURCES);
-}
+const MAX_ID_LENGTH = 200;
 
 /** Starts a run, or finds the one that this id already has, if that is running or has completed. */
 export async function startRun(session: Session, launch: Launch): Promise<RunLink> {
   const { temporal } = session;
   const { pipeline, input, id = `${pipeline}-${randomUUID()}`, taskQueue = session.taskQueue } = launch;
-  if (typeof id !== "string" || id === "" || id.length > 200)
-    throw new TypeError("A run's id must be 1 to 200 characters.");
+  if (typeof id !== "string" || id === "" || id.length > MAX_ID_LENGTH || !id.isWellFormed()) {
+    throw new TypeError(`A run's id must be 1 to ${MAX_ID_LENGTH} characters, none of them half of a surrogate pair.`);
+  }
   const problem = findNonJson(input, "input");
   if (problem) throw new StageError(`${problem}, and a run's input must be plain JSON.`, { code: "not_json" });
   const payloadLimit = await makeRoom(session, launch);
@@ -49,36 +44,76 @@ export async function startRun(session: Session, launch: Launch): Promise<RunLin
   const options: RunOptions = { ...launch.options, trace: Object.keys(trace).length > 0 ? trace : undefined };
   const link = new RunLink(session, id);
   link.taskQueue = taskQueue;
-  /** False when the id is taken. */
-  const begin = async (policy: WorkflowIdReusePolicy, sources = options.sources): Promise<boolean> => {
+  for (
+    let start: NextStart | undefined = { policy: "REJECT_DUPLICATE" };
+    start;
+    start = await afterConflict(link, launch)
+  ) {
     try {
       const handle = await temporal.workflow.start(pipeline, {
         workflowId: id,
         taskQueue,
-        args: [input, { ...options, sources }],
+        args: [input, { ...options, ...start.options }],
         workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
-        workflowIdReusePolicy: policy,
+        workflowIdReusePolicy: start.policy,
       });
       link.runId = handle.firstExecutionRunId;
-      return true;
+      break;
     } catch (error) {
-      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-      throw error;
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     }
-  };
-
-  const rerun = launch.onFailed === "rerun";
-  if (await begin(rerun ? "REJECT_DUPLICATE" : "ALLOW_DUPLICATE_FAILED_ONLY")) return link;
-  const ref = await link.pin();
-  const earlier = await readStart(temporal, ref);
-  const [was, is] = [await earlier.input(), input].map((value) => JSON.parse(JSON.stringify(value ?? null)));
-  if (earlier.pipeline !== pipeline || !isDeepStrictEqual(was, is)) {
-    const other = earlier.pipeline === pipeline ? "another input" : `pipeline "${earlier.pipeline}"`;
-    throw new StageError(`Run "${id}" already exists with ${other}. Choose another id.`, { code: "id_conflict" });
   }
-  const sources = earlier.options.version === options.version ? sourcesFrom(ref, earlier) : undefined;
-  if (!rerun || !(await begin("ALLOW_DUPLICATE_FAILED_ONLY", sources))) link.runId = (await link.pin()).runId;
   return link;
+}
+
+interface NextStart {
+  policy: WorkflowIdReusePolicy;
+  options?: Pick<RunOptions, "sources" | "previousRunId">;
+}
+
+/** The id is taken. Says how to start in its last run's place, or ties `link` to that run if it is the one to give back. */
+async function afterConflict(link: RunLink, launch: Launch): Promise<NextStart | undefined> {
+  const { session, workflowId } = link;
+  const { runId, status, memo } = await link.describe();
+  const earlier = await readStart(session.temporal, { workflowId, runId });
+  const difference = await differenceFrom(earlier, launch);
+  const hasFailed = ["FAILED", "CANCELLED", "TERMINATED", "TIMED_OUT"].includes(status.name);
+  const isMadeUp = status.name === "COMPLETED" && memo?.[MEMO.simulated] && !(await workersSimulate(session, launch));
+  if (isMadeUp) return { policy: "ALLOW_DUPLICATE", options: { previousRunId: runId } };
+
+  const reruns = launch.onFailed === "rerun";
+  if (difference && (!hasFailed || reruns)) {
+    const message = `Run "${workflowId}" already exists with ${difference}. Choose another id.`;
+    throw new StageError(message, { code: "id_conflict" });
+  }
+  if (!hasFailed) {
+    link.runId = runId;
+    return undefined;
+  }
+  const sameWork = difference
+    ? undefined
+    : [{ workflowId, runId, scope: earlier.scope, restart: !reruns || undefined }];
+  return {
+    policy: "ALLOW_DUPLICATE_FAILED_ONLY",
+    options: { sources: launch.options.sources ?? sameWork, previousRunId: runId },
+  };
+}
+
+/** In what way an earlier run was other work than this, if it was. */
+async function differenceFrom(earlier: RunStart, { pipeline, input }: Launch): Promise<string | undefined> {
+  if (earlier.pipeline !== pipeline) return `pipeline "${earlier.pipeline}"`;
+  const earlierInput = await earlier.input().catch((error: unknown) => {
+    if (!isMissingPayload(error)) throw error;
+    // The id is all that is left to go by, and a repeated side effect is the worse mistake.
+    return input;
+  });
+  return canonicalJson(earlierInput ?? null) === canonicalJson(input ?? null) ? undefined : "another input";
+}
+
+/** With no worker to ask, the answer is no: a made-up result is given back only where another would be made. */
+async function workersSimulate(session: Session, { pipeline, options }: Launch): Promise<boolean> {
+  if (await session.missingWorker(session.taskQueue)) return false;
+  return (await describePipeline(session, pipeline, options.version)).simulated === true;
 }
 
 /** Makes sure that the input can be carried, and gives the limit that then holds. */

@@ -1,7 +1,7 @@
 import type { z } from "zod";
+import { scopedAbort } from "../abort.js";
 import type { Message } from "../protocol/transcript.js";
 import { sumUsage, type TokenUsage, UNKNOWN_USAGE } from "../protocol/usage.js";
-import { scopedAbort } from "./abort.js";
 import { validateStrictAnswer } from "./answer.js";
 import {
   type BackgroundResponses,
@@ -51,6 +51,7 @@ export function builtInModel(provider: Provider): TypedModel {
     provider: vendor,
     concurrency,
     background,
+    keepsResponses: provider.keepsResponses ?? false,
     account,
     // The output is text exactly when there is no schema, which is when T is string.
     respond: <T>(request: LlmRequest<T>) => respond(provider, request) as Promise<LlmResponse<T>>,
@@ -62,10 +63,6 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
   const first = firstRound(request, provider.name);
   if (request.resumeResponseId && !provider.background) {
     throw invalidRequest(`Model "${provider.name}" cannot resume a response: it does not run in the background.`);
-  }
-  if (request.previousResponseId && !provider.keepsResponses) {
-    const problem = `Model "${provider.name}" keeps no responses, so it cannot continue previousResponseId.`;
-    throw invalidRequest(`${problem} Send the earlier turns in messages instead.`);
   }
   const functions = (request.tools ?? []).filter(isFunctionTool);
   const runsTools = functions.some((tool) => tool.run);

@@ -127,6 +127,8 @@ export interface Model {
   readonly provider?: string;
   /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
   readonly concurrency?: number;
+  /** False if the model ignores `previousResponseId`. A stage then refuses to ask it without the conversation. */
+  readonly keepsResponses?: boolean;
   /** Present when `onResumable` and `resumeResponseId` work. */
   readonly background?: BackgroundResponses;
   /** Lets any worker find the model that made a saved response, wherever it now stands in its stage's list. */
@@ -140,8 +142,10 @@ export interface TypedModel extends Model {
   respond<T = string>(request: LlmRequest<T>): Promise<LlmResponse<T>>;
 }
 
+export const UNNAMED_MODEL = "unnamed_client";
+
 export function modelName(model: Model): string {
-  return model.name || "unnamed_client";
+  return model.name || UNNAMED_MODEL;
 }
 
 export function isFunctionTool(tool: FunctionTool | HostedTool): tool is FunctionTool {

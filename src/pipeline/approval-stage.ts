@@ -2,15 +2,10 @@ import type { Duration } from "@temporalio/common";
 import type { z } from "zod";
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { checkSchema, refuse } from "./checks.js";
-import {
-  type ApprovalDefinition,
-  type Awaitable,
-  checkStage,
-  type Skippable,
-  type StageOptions,
-} from "./definition.js";
-import type { Needs, NoNeeds, Stage, Values } from "./needs.js";
+import type { ApprovalDefinition, Awaitable, Needs, Stage } from "./definition.js";
+import type { NoNeeds, Values } from "./needs.js";
 import { resolvePolicy, toMs } from "./policy.js";
+import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
 
 export interface ApprovalOptions<N, When, Answer> extends StageOptions<N, When> {
   /** What the person is shown: text, or any JSON. */

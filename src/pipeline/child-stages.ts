@@ -1,10 +1,11 @@
 import { MAX_CONCURRENCY } from "../protocol/limits.js";
 import type { ItemResult } from "../protocol/result.js";
 import { checkCount, checkFunction, refuse } from "./checks.js";
-import { type Awaitable, type ChildDefinition, checkStage, type Skippable, type StageOptions } from "./definition.js";
-import type { Needs, NoNeeds, Stage, Values } from "./needs.js";
-import { isPipeline, type Pipeline } from "./pipeline.js";
+import type { Awaitable, ChildDefinition, Needs, Pipeline, Stage } from "./definition.js";
+import type { NoNeeds, Values } from "./needs.js";
+import { isPipeline } from "./pipeline.js";
 import { type PolicyOptions, resolvePolicy } from "./policy.js";
+import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
 
 export interface PipelineStageOptions<N, When, Given, Output> extends StageOptions<N, When> {
   pipeline: Pipeline<Given, Output>;

@@ -1,12 +1,10 @@
+// The values that pipelines are made of. They refer to each other, so their types stand together.
 import type { z } from "zod";
 import type { HostedTool, LlmRequest, Model, ToolContext } from "../models/model.js";
-import type { ChildPlan } from "../protocol/plan.js";
+import type { ChildPlan, Plan } from "../protocol/plan.js";
 import type { StageReport } from "../protocol/result.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
-import { checkFunction, checkId, checkKeys } from "./checks.js";
-import { type AnySkippable, checkNeeds, type Needs, type Values } from "./needs.js";
-import type { Pipeline } from "./pipeline.js";
-import { POLICY_KEYS, type Policy, type PolicyOptions } from "./policy.js";
+import type { Policy } from "./policy.js";
 import type { Tool } from "./tool.js";
 
 export type Awaitable<T> = T | Promise<T>;
@@ -20,15 +18,39 @@ export interface StageContext<N = Needs> extends ToolContext {
   warn(code: string, message: string): void;
 }
 
-/** `When` is what `when` returns. It stays `never` without one, which is how types know that a stage always runs. */
-export interface StageOptions<N, When> extends PolicyOptions {
-  /** What the stage is given, by name. It starts when they have all ended. */
-  needs?: N;
-  /** Skips the stage, and every stage that requires it, by returning false. */
-  when?: (needs: Values<N>) => When;
+/** What a run starts with. `Given` is what a caller passes, and `Value` is what the schema makes of it. */
+export interface Input<Given = unknown, Value = unknown> {
+  readonly kind: "input";
+  readonly schema: z.ZodType<Value, Given>;
 }
 
-export type Skippable<N, When> = [When] extends [never] ? AnySkippable<N[keyof N]> : true;
+/** A stage whose result is a `Value`. `Skippable` says whether a `when`, its own or a need's, can leave it out. */
+export interface Stage<Value = unknown, Skippable extends boolean = boolean> {
+  readonly kind: "stage";
+  readonly id: string;
+  readonly definition: StageDefinition;
+  /** Carries the types, and is never set. */
+  readonly types?: { value: Value; skippable: Skippable };
+}
+
+export interface Optional<Value = unknown> {
+  readonly kind: "optional";
+  readonly stage: Stage<Value>;
+}
+
+export type Need = Input | Stage | Optional;
+export type Needs = Record<string, Need>;
+
+export interface Pipeline<Given = unknown, Output = unknown> {
+  readonly kind: "restage:pipeline";
+  readonly id: string;
+  readonly version: string;
+  readonly input: Input;
+  readonly stages: ReadonlyMap<string, StageDefinition>;
+  readonly plan: Plan;
+  /** Carries the types, and is never set. */
+  readonly types?: { given: Given; output: Output };
+}
 
 // What the engine keeps of a definition. The functions are declared as methods, whose parameters TypeScript compares
 // loosely: that lets a stage's own typed functions be stored here without a cast.
@@ -47,6 +69,8 @@ export interface CommonDefinition {
 export interface TaskDefinition extends CommonDefinition {
   kind: "task";
   run(needs: AnyValues, context: StageContext): unknown;
+  /** The source of `run`, by which a rerun under another version knows that it is unchanged. Absent if it cannot tell. */
+  source?: string;
 }
 
 export type ModelSettings = Pick<LlmRequest, "reasoningEffort" | "maxOutputTokens" | "providerOptions">;
@@ -88,17 +112,3 @@ export interface ApprovalDefinition extends CommonDefinition {
 }
 
 export type StageDefinition = TaskDefinition | LlmDefinition | ChildDefinition | ApprovalDefinition;
-
-/** Checks what all kinds of stage share. `keys` are the kind's own options. */
-export function checkStage(
-  id: string,
-  options: { needs?: Needs; when?: unknown },
-  keys: readonly string[],
-): { where: string; needs: Needs } {
-  const where = checkId("stage", id);
-  checkKeys(where, options, ["needs", "when", ...keys, ...POLICY_KEYS]);
-  const { needs = {}, when } = options;
-  checkNeeds(where, "needs", needs);
-  if (when !== undefined) checkFunction(where, "when", when);
-  return { where, needs };
-}

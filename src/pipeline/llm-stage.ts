@@ -5,16 +5,10 @@ import type { MustBeJson, Returned } from "../protocol/json.js";
 import { MAX_ROUNDS } from "../protocol/limits.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
 import { checkCount, checkFunction, checkSchema, checkWith, refuse } from "./checks.js";
-import {
-  type Awaitable,
-  checkStage,
-  type LlmDefinition,
-  type ModelSettings,
-  type Skippable,
-  type StageOptions,
-} from "./definition.js";
-import type { AnySkippable, Needs, NoNeeds, Stage, Values } from "./needs.js";
+import type { Awaitable, LlmDefinition, ModelSettings, Needs, Stage } from "./definition.js";
+import type { AnySkippable, NoNeeds, Values } from "./needs.js";
 import { resolvePolicy } from "./policy.js";
+import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
 import type { Tool } from "./tool.js";
 
 /** Chooses for each run. The candidates are listed so that any worker or client can find the chosen one again. */

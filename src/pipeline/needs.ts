@@ -1,30 +1,8 @@
 import type { z } from "zod";
 import type { MustBeJson } from "../protocol/json.js";
 import { checkSchema, refuse } from "./checks.js";
-import type { StageDefinition } from "./definition.js";
+import type { Input, Need, Needs, Optional, Stage } from "./definition.js";
 
-/** What a run starts with. `Given` is what a caller passes, and `Value` is what the schema makes of it. */
-export interface Input<Given = unknown, Value = unknown> {
-  readonly kind: "input";
-  readonly schema: z.ZodType<Value, Given>;
-}
-
-/** A stage whose result is a `Value`. `Skippable` says whether a `when`, its own or a need's, can leave it out. */
-export interface Stage<Value = unknown, Skippable extends boolean = boolean> {
-  readonly kind: "stage";
-  readonly id: string;
-  readonly definition: StageDefinition;
-  /** Carries the types, and is never set. */
-  readonly types?: { value: Value; skippable: Skippable };
-}
-
-export interface Optional<Value = unknown> {
-  readonly kind: "optional";
-  readonly stage: Stage<Value>;
-}
-
-export type Need = Input | Stage | Optional;
-export type Needs = Record<string, Need>;
 export type NoNeeds = Record<never, never>;
 
 export type ValueOf<N> =

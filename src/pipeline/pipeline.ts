@@ -1,30 +1,9 @@
 import { modelName } from "../models/model.js";
 import { MAX_STAGES } from "../protocol/limits.js";
-import { type Edge, FORMAT, type Plan, type StagePlan } from "../protocol/plan.js";
+import { type Edge, FORMAT, type StagePlan } from "../protocol/plan.js";
 import { checkId, checkKeys, refuse } from "./checks.js";
-import type { StageDefinition } from "./definition.js";
-import {
-  type AnySkippable,
-  checkNeeds,
-  type Input,
-  isNeed,
-  type Need,
-  type Needs,
-  type Optional,
-  type Stage,
-  type Values,
-} from "./needs.js";
-
-export interface Pipeline<Given = unknown, Output = unknown> {
-  readonly kind: "restage:pipeline";
-  readonly id: string;
-  readonly version: string;
-  readonly input: Input;
-  readonly stages: ReadonlyMap<string, StageDefinition>;
-  readonly plan: Plan;
-  /** Carries the types, and is never set. */
-  readonly types?: { given: Given; output: Output };
-}
+import type { Input, Need, Needs, Optional, Pipeline, Stage, StageDefinition } from "./definition.js";
+import { type AnySkippable, checkNeeds, isNeed, type Values } from "./needs.js";
 
 /** It is `null` when a required part was skipped. */
 export type OutputOf<O> =

@@ -1,15 +1,9 @@
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { checkFunction } from "./checks.js";
-import {
-  type Awaitable,
-  checkStage,
-  type Skippable,
-  type StageContext,
-  type StageOptions,
-  type TaskDefinition,
-} from "./definition.js";
-import type { Needs, NoNeeds, Stage, Values } from "./needs.js";
+import type { Awaitable, Needs, Stage, StageContext, TaskDefinition } from "./definition.js";
+import type { NoNeeds, Values } from "./needs.js";
 import { resolvePolicy } from "./policy.js";
+import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
 
 export interface TaskOptions<N, When, Result> extends StageOptions<N, When> {
   /** Returns JSON. It may run more than once: give `context.idempotencyKey` to whatever it changes. */
@@ -35,6 +29,8 @@ export function stage<Result, N extends Needs = NoNeeds, When extends Awaitable<
     needs,
     when,
     run,
+    // A bound function shows no source.
+    source: String(run).endsWith("{ [native code] }") ? undefined : String(run),
     local: local === true ? () => true : local || undefined,
     policy: resolvePolicy(where, options, local === true ? "local" : "code"),
   };

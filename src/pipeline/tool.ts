@@ -3,6 +3,7 @@ import type { z } from "zod";
 import type { FunctionTool, ToolContext } from "../models/model.js";
 import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson } from "../protocol/json.js";
+import { StageError } from "../protocol/stage-error.js";
 import { checkFunction, checkKeys, checkSchema, checkWith, refuse } from "./checks.js";
 import { POLICY_KEYS, type Policy, type PolicyOptions, resolvePolicy, toMs } from "./policy.js";
 
@@ -14,7 +15,7 @@ export interface StageToolContext extends ToolContext {
 export interface ToolOptions<Args, Result> extends PolicyOptions {
   description: string;
   input: z.ZodType<Args>;
-  /** Returns text or JSON for the model. When its last attempt throws, the model is told the message. */
+  /** Returns text or JSON for the model. If it fails, the model is told the message of a `StageError`, and of no other. */
   run: (args: Args, context: StageToolContext) => Result;
   /** Makes each call, or each one that the function picks, wait for a person's yes. */
   approval?: boolean | ((args: Args) => boolean);
@@ -57,8 +58,9 @@ export function tool<Args, Result>(
     needsApproval,
     runApproved: run,
     run(args, context) {
-      if (needsApproval(args))
-        throw new Error(`"${name}" needs a person's approval, which only an llmStage can ask for.`);
+      if (needsApproval(args)) {
+        throw new StageError(`"${name}" needs a person's approval, which only an llmStage can ask for.`);
+      }
       return run(args, context);
     },
   };

@@ -2,6 +2,9 @@ import type { TokenUsage } from "./usage.js";
 
 export type StageStatus = "completed" | "failed" | "skipped";
 
+/** `denied` is a no to a tool call. Any answer that fits an `approvalStage`'s schema is `accepted`. */
+export type ApprovalOutcome = "accepted" | "denied" | "invalid" | "timeout";
+
 export interface Prompts {
   system: string;
   user: string;
@@ -45,15 +48,12 @@ export type PipelineEvent =
   /** A person is asked. Pass `approvalId` to `run.answer`. */
   | StageEvent<"stage:approval-requested", { approvalId: string; question: unknown }>
   /** After `invalid` the approval is still open. */
-  | StageEvent<
-      "stage:approval-answered",
-      { approvalId: string; outcome: "accepted" | "invalid" | "timeout"; message?: string }
-    >
+  | StageEvent<"stage:approval-answered", { approvalId: string; outcome: ApprovalOutcome; message?: string }>
   /** How far a map has come. `done` includes `failed`. */
   | StageEvent<"stage:progress", { done: number; failed: number; total: number }>
   /** A rerun took the stage's result from an earlier run. */
   | StageEvent<"stage:reused">
-  /** The stage goes on, but something is amiss: `failed_open`, `waiting_for_worker`, or a code of the stage's own. */
+  /** The stage goes on, but something is amiss: `failed_open`, `waiting_for_worker`, `outcome_unknown`, or its own code. */
   | StageEvent<"stage:warning", { code: string; message: string }>
   /** Comes just before the `stage:end` of a failed stage, and says why. */
   | StageEvent<"stage:error", { code: string; message: string }>;

@@ -1,14 +1,59 @@
-import type { Prompts, StageStatus } from "./events.js";
+import type { ApprovalOutcome, Prompts, StageStatus } from "./events.js";
+import type { Lineage, ModelRef, RerunSource } from "./identity.js";
 import type { Page } from "./json.js";
 import type { Plan } from "./plan.js";
 import type { Failure } from "./result.js";
-import type { ToolCall } from "./transcript.js";
+import type { Message, ToolCall } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
+export interface ToolOutcome {
+  result: string;
+  isError: boolean;
+}
+
 export interface PlannedToolCall extends ToolCall {
+  /** The call's idempotency key. Format 1 has none here, and makes one from the call's position. */
+  key?: string;
   /** Why the call cannot be run. It goes back to the model in place of a result. */
   error?: string;
   needsApproval?: boolean;
+  /** With `needsApproval`. Format 1 makes the id from the call's position. */
+  asking?: Asking;
+  /** What the call gave in an earlier run. It is not run again. */
+  earlier?: ToolOutcome;
+}
+
+/** One asking of a question. */
+export interface Asking {
+  approvalId: string;
+  /** An earlier run with the same run id has asked at this stage, so the stage's bare name cannot mean this one. */
+  askedBefore?: boolean;
+}
+
+/** Hashes of a model stage's first request as it was rendered, before any retry suffix. */
+export interface Opening {
+  /** The name of the stage's first choice of model, whichever model answered in the end. */
+  firstChoice: string;
+  /** Of that name and the conversation. */
+  digest: string;
+  /** Of the schema, the tools and the settings. Format 1 has none. */
+  settings?: string;
+}
+
+/** What a tool loop began with. A part too large for history is stood for by its hash, and rendered again. */
+export interface RecordedConversation {
+  system?: string | { digest: string };
+  messages: (Message | { digest: string })[];
+}
+
+/** What a result was made from, besides the stage's needs. A rerun reuses the result only if these still hold. */
+export interface Basis {
+  /** For a stage of code: a hash of its function's source. */
+  source?: string;
+  opening?: Opening;
+  question?: unknown;
+  /** The answer of a model or a person, if the schema changed it. */
+  raw?: unknown;
 }
 
 /** An attempt that failed. `resume` keeps the response, which is still running; `stop` ends the step. */
@@ -20,6 +65,10 @@ export interface FailedFact extends Failure {
   usage?: TokenUsage;
   /** The response may still be generating, and nobody will read it. */
   abandoned?: boolean;
+  /** The response is whole, and it was the stage's own code that failed on it. A rerun may read it again. */
+  unjudged?: boolean;
+  /** With `fallback`: the model that is given up. */
+  model?: ModelRef;
   /** A failed need that the stage's code blames. */
   stage?: string;
 }
@@ -29,26 +78,51 @@ export interface EndedFact {
   status: StageStatus;
   /** Absent when the workflow puts the value together from child runs. */
   value?: unknown;
-  /** A hash of the stage's needs: a rerun reuses `value` only for the same ones. */
+  /** Hash of the stage's needs. */
   digest?: string;
+  /** The parts of the basis that no earlier fact of the stage has given. */
+  basis?: Basis;
   error?: Failure & { stage?: string };
   /** What child runs used. */
   usage?: TokenUsage;
   reused?: { responseId?: string; model?: string };
+  /** With `skipped`: the stage had begun, and was stopped because nothing could use its result. */
+  halted?: boolean;
+}
+
+export interface RequestedFact {
+  type: "requested";
+  /** The position in the stage's list of models. */
+  model: number;
+  /** Absent in format 1. */
+  madeBy?: ModelRef;
+  /** A hash of the model's name and the messages, without the retry suffix. */
+  digest: string;
+  /** In the first round. */
+  opening?: Opening;
+  promptDigest: string;
+  /** Left out while they are the ones already recorded. */
+  prompts?: Prompts;
+  suffix?: string;
+  /** An earlier run sent this request and paid for it, so its failure uses up no attempt. */
+  inherited?: boolean;
+}
+
+export interface CalledToolsFact {
+  type: "called-tools";
+  text: string;
+  calls: PlannedToolCall[];
+  providerState?: unknown;
+  usage: TokenUsage;
+  /** Set when the round is taken from an earlier run, with the name of the model that it asked. */
+  reusedFrom?: string;
 }
 
 export type ModelFact =
-  | {
-      type: "requested";
-      /** The position in the stage's list of models. */
-      model: number;
-      /** A hash of the whole request, but for the suffix. */
-      digest: string;
-      promptDigest: string;
-      /** Left out while they are the ones already recorded. */
-      prompts?: Prompts;
-      suffix?: string;
-    }
+  | { type: "conversation"; conversation: RecordedConversation; opening: Opening }
+  | RequestedFact
+  /** The execution that sent the request has been replaced, but is alive and still expects the id. */
+  | { type: "awaiting-id" }
   /** The id by which another execution can attach to the response. */
   | { type: "saved"; responseId: string }
   /** The id as watchers are told it. */
@@ -56,20 +130,27 @@ export type ModelFact =
   | { type: "resumed" }
   /** `offset` counts UTF-16 units from the start of the response's text. */
   | { type: "text"; offset: number; chunks: string[] }
-  | { type: "called-tools"; text: string; calls: PlannedToolCall[]; providerState?: unknown; usage: TokenUsage }
+  | CalledToolsFact
   /** `output` is left out when it equals the value that the stage ends with. */
   | { type: "answered"; output?: unknown; usage: TokenUsage; responseId?: string; validationError?: string };
+
+export interface ToolResultFact extends ToolOutcome {
+  type: "tool-result";
+  callId: string;
+  tool: string;
+}
 
 /** Something that happened in a step. Facts are all that a run's state and events are made from. */
 export type Fact =
   | ModelFact
   | FailedFact
   | EndedFact
-  | { type: "tool-result"; callId: string; tool: string; result: string; isError: boolean }
-  | ({ type: "items" } & Page<unknown>)
+  | ToolResultFact
+  /** `keys` has each map item's hash and which copy it is. Format 1 has none. */
+  | ({ type: "items"; keys?: string[] } & Page<unknown>)
   | { type: "progress"; done: number; failed: number; total: number }
-  | { type: "asked"; approvalId: string; question: unknown }
-  | { type: "judged"; approvalId: string; outcome: "accepted" | "invalid" | "timeout"; message?: string }
+  | ({ type: "asked"; question: unknown } & Asking)
+  | { type: "judged"; approvalId: string; outcome: ApprovalOutcome; message?: string }
   | { type: "warning"; code: string; message: string };
 
 /** One execution of an activity. `attempt` is Temporal's, and starts again at 1 in the run that a reset makes. */
@@ -91,10 +172,14 @@ export interface Report {
   escalate?: { delayMs: number };
 }
 
+/** The result of a run's first activity. */
 export interface Planned {
   plan: Plan;
   /** The input, where parsing changed it, and a hash of the version and the input that it came from. */
   parsed?: { input: unknown; digest: string };
+  /** Absent in format 1, whose lineage is the run's own id and whose sources are in its options. */
+  lineage?: Lineage;
+  sources?: RerunSource[];
   /** The largest value that the worker's data converter can carry. */
   payloadLimit: number;
   /** Why the run cannot begin. */
@@ -103,7 +188,7 @@ export interface Planned {
 
 /** What the workflow sees as it runs, and a client reads from history. Both feed these to `applyEntry`. */
 export type Entry =
-  | ({ type: "planned" } & Pick<Planned, "plan" | "parsed">)
+  | ({ type: "planned" } & Omit<Planned, "payloadLimit">)
   | { type: "scheduled"; step: string }
   | { type: "report"; report: Report }
   | { type: "cancelling" }

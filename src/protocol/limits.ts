@@ -13,6 +13,14 @@ export const MAX_STAGES = 1_000;
 export const MAX_ITEMS = 10_000;
 export const MAX_CONCURRENCY = 1_000;
 export const MAX_ROUNDS = 500;
+/** Temporal refuses a run's signals after 10,000, and then no response id could be saved. */
+export const MAX_SIGNALS = 9_000;
+export const OUT_OF_SIGNALS = {
+  code: "history_too_large",
+  message: "the run is near Temporal's limit of 10,000 signals. Move stages into a pipelineStage, or retry less often.",
+} as const;
+/** Live text goes to history only while the run has had fewer signals than this, of any kind. */
+export const MAX_SIGNALS_FOR_TEXT = 5_000;
 /** A map up to this size runs its items as its own children, and shows their events. */
 export const SMALL_MAP = 100;
 

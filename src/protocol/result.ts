@@ -15,11 +15,16 @@ export interface StageReport {
   attempts: number;
   /** Over every attempt, round and child run. */
   usage?: TokenUsage;
+  /** For a model stage: its usage by the name of each model that was billed. */
+  usageByModel?: Record<string, TokenUsage>;
   responseId?: string;
+  /** The model that was asked last. */
   model?: string;
   error?: Failure;
   /** Set when a rerun took the result from an earlier run. */
   reused?: boolean;
+  /** Set when the stage ended while its code or a tool was still running, so that it may yet have had its effect. */
+  outcomeUnknown?: boolean;
 }
 
 /** What the workflow returns. */
@@ -27,6 +32,8 @@ export interface RunResult<Output = unknown> {
   output: Output;
   usage: TokenUsage;
   stages: Record<string, StageReport>;
+  /** Set when the simulator of `restage dev` answered in a model's place, so that the output is made up. */
+  simulated?: boolean;
 }
 
 /** The first of the details of a failed workflow's failure. `stage` is absent when no stage is to blame. */
@@ -39,6 +46,9 @@ export interface RunFailure extends Failure {
 /** One item of a map that collects errors. */
 export type ItemResult<Output = unknown> =
   { ok: true; output: Output } | { ok: false; error: Failure & { stage?: string } };
+
+/** The code with which work ends that was left undone because nothing could use it any more. Its stage is skipped. */
+export const HALTED = "restage:halted";
 
 /** One line that says what failed, where and why. */
 export function describeFailure(failure: Failure & { stage?: string }, attempts = 0): string {

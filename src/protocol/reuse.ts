@@ -1,44 +1,47 @@
-import type { Plan } from "./plan.js";
+// Which earlier runs a stage may take its result from.
+import { childWorkflowId, type RerunSource } from "./identity.js";
+import { downstream, type Plan } from "./plan.js";
 
-/** An earlier run that a rerun takes finished stages from. */
-export interface RerunSource {
-  workflowId: string;
-  runId?: string;
-  /** Its `childScope`. */
-  scope: string;
-  /** The stage that was to be run afresh, with all that follows it. It may lie in a child: `each[3]/draft`. */
-  from?: string;
-}
-
-function downstream(plan: Plan, from: string | undefined): Set<string> {
-  const reached = new Set(from === undefined ? [] : [from]);
-  for (const { id, needs } of plan.stages) {
-    if (Object.values(needs).some(({ stage }) => stage !== undefined && reached.has(stage))) reached.add(id);
-  }
-  return reached;
-}
-
-function takeUntil<T>(list: T[], stop: (item: T, index: number) => boolean): T[] {
-  const end = list.findIndex(stop);
-  return end < 0 ? list : list.slice(0, end);
-}
-
-/** For each stage, the sources it may be taken from. What one rerun discarded, no older run may bring back. */
-export function sourcesByStage(plan: Plan, sources: RerunSource[]): (stage: string) => RerunSource[] {
-  const discarded = sources.map(({ from }) => downstream(plan, from));
-  return (stage) => takeUntil(sources, (_, index) => discarded[index]?.has(stage) ?? false);
-}
-
-/** The sources of the child run `label` (`review`, or `each[3]`) of `stage`, given that stage's own. */
-export function childSources(sources: RerunSource[], stage: string, label: string): RerunSource[] {
-  return takeUntil(sources, ({ from }) => from === label).map(({ scope, from }) => {
-    const [head, ...rest] = from?.split("/") ?? [];
-    const workflowId = `${scope}/${label}`;
-    return { workflowId, scope: workflowId, from: head === stage || head === label ? rest.join("/") : undefined };
-  });
-}
+/** The `from` of a child that is run afresh as a whole. */
+export const EVERY_STAGE = "*";
 
 /** The stage of the run itself that a path such as `each[3]/draft` starts with. */
 export function stageOfPath(path: string): string {
   return path.replace(/[[/].*$/s, "");
+}
+
+/** The stages that `from` runs afresh, under new keys. A stage that the path only leads into is not one of them. */
+export function renewedStages(plan: Plan, from: string | undefined): Set<string> {
+  if (from === undefined) return new Set();
+  if (from === EVERY_STAGE) return new Set(plan.stages.map(({ id }) => id));
+  const first = stageOfPath(from);
+  // Format 1 ran the stages after such a path again only if their needs changed.
+  if (first !== from && plan.format === 1) return new Set();
+  const renewed = downstream(plan, first);
+  if (first !== from) renewed.delete(first);
+  return renewed;
+}
+
+export function takeUntil<T>(list: T[], stop: (item: T, index: number) => boolean): T[] {
+  const end = list.findIndex(stop);
+  return end < 0 ? list : list.slice(0, end);
+}
+
+/** For each stage, the sources that did the same work. What one rerun discarded, no older run may bring back. */
+export function sourcesByStage(plan: Plan, sources: RerunSource[]): (stage: string) => RerunSource[] {
+  const discarded = sources.map(({ from }) => renewedStages(plan, from));
+  return (stage) => takeUntil(sources, (_, index) => discarded[index]?.has(stage) ?? false);
+}
+
+/** The child `label` (`review`, or `each[3]`) that `stage` had in an earlier run, whose format is given. */
+export function childSource(parent: RerunSource, stage: string, label: string, format: number): RerunSource {
+  const [head, ...rest] = parent.from?.split("/") ?? [];
+  const workflowId = childWorkflowId(parent.scope, label, format);
+  const from = head === stage || head === label ? rest.join("/") || EVERY_STAGE : undefined;
+  return { workflowId, scope: workflowId, from, restart: parent.restart };
+}
+
+/** Format 1 takes a child's sources to be the children that stood in the same position. */
+export function sourcesByPosition(sources: RerunSource[], stage: string, label: string): RerunSource[] {
+  return takeUntil(sources, ({ from }) => from === label).map((source) => childSource(source, stage, label, 1));
 }

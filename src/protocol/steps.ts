@@ -1,6 +1,9 @@
+import type { PlannedToolCall, RecordedConversation } from "./facts.js";
+import type { ModelRef, RerunSource, RunAddress, StageIdentity } from "./identity.js";
+import type { StageShape } from "./plan.js";
 import type { StageReport } from "./result.js";
-import type { RerunSource } from "./reuse.js";
-import type { Message, ToolCall } from "./transcript.js";
+import type { CallPhase } from "./state/model-call.js";
+import type { Message } from "./transcript.js";
 
 // A step is one activity. Its id is the stage's, then `/round` for later model rounds and `/round.n` for tool calls.
 
@@ -21,18 +24,25 @@ export function stageOfStep(step: string): string {
 export interface StepInput {
   needs: Record<string, unknown>;
   reports: Record<string, StageReport>;
-  /** A tool loop's rounds so far. */
+  /** After a tool loop's first round: what the loop began with, and its rounds so far. */
+  conversation?: RecordedConversation;
   transcript?: Message[];
 }
 
-/** A request to a model that has not ended, as far as the run knows. */
-export interface OpenRequest {
-  model: number;
-  digest: string;
-  runId?: string;
-  responseId?: string;
-  /** How much of its text has been recorded. */
-  offset: number;
+/** What the run remembers of a model stage's call. */
+export interface CallMemory {
+  phase: CallPhase;
+  /** Counted from 1. */
+  round: number;
+  /** The models of the stage's list that have been given up. */
+  givenUp: ModelRef[];
+  /** Why the last answer was rejected. */
+  feedback?: string;
+  /** Hashes of the prompts and of the conversation that history holds, so that neither is written twice. */
+  promptDigest?: string;
+  conversationDigest?: string;
+  /** How many batches of text the step may still write to history. */
+  textBatches: number;
 }
 
 /** What the run remembers of a step, so that any execution can carry on where the last one stopped. */
@@ -41,37 +51,42 @@ export interface StepMemory {
   failures: number;
   /** The failures that may have been paid for. */
   billed: number;
-  /** How many models of the stage's list have been given up. */
-  fallbacks: number;
-  /** The number that events give the next request. */
+  /** The number that events give the next attempt. */
   attempt: number;
-  /** Why the last answer was rejected. */
-  feedback?: string;
-  promptDigest?: string;
-  open?: OpenRequest;
-  /** How many batches of text the step may still write to history. */
-  textBatches: number;
+  /** For a model round. */
+  call?: CallMemory;
+  /** For an answer to an approval stage: the id of the question. */
+  approvalId?: string;
   /** Set once the run's token budget is spent. */
   overBudget?: boolean;
+  /** Set once nothing can use the step's result. What is under way may finish, and nothing new starts. */
+  halted?: boolean;
+  /** Set once the run is close to Temporal's limit on signals, so that no new attempt may start. */
+  outOfSignals?: boolean;
 }
 
+/** The argument of a step's activity. Release 0.1 wrote no `format`, `identity` or `shape`, and another `memory`. */
 export interface StepArgs {
+  format?: number;
   pipeline: string;
   version: string;
   step: string;
-  /** The id of the run as it was started. A reset gives the run another, and leaves this one. */
+  /** The Temporal run id of the run as it was started. A reset gives the run another, and leaves this one. */
   origin: string;
+  identity?: StageIdentity;
+  /** What the run's plan says of the stage. */
+  shape?: StageShape;
+  /** For a step that may ask a person. */
+  address?: RunAddress;
   memory: StepMemory;
   /** Left out when it is large: the activity then asks for it, and history is spared a copy. */
   input?: StepInput;
   /** Run this tool call of the stage, not the stage. */
-  toolCall?: ToolCall;
+  toolCall?: PlannedToolCall;
   /** Check this answer to the stage's question. */
   answer?: { value: unknown };
   /** The shortest time between batches of text. Absent when the run is not live. */
   liveMs?: number;
-  /** Whether the run has a token budget. */
-  budgeted?: boolean;
   sources?: RerunSource[];
   trace?: Record<string, string>;
 }

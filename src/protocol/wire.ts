@@ -1,5 +1,5 @@
 import type { Report } from "./facts.js";
-import type { RerunSource } from "./reuse.js";
+import type { ChildPlace, ModelRef, RerunSource } from "./identity.js";
 
 export const DEFAULT_TASK_QUEUE = "restage";
 
@@ -21,6 +21,8 @@ export const SIGNAL = {
   answer: "restage:answer",
   spent: "restage:spent",
   overBudget: "restage:over-budget",
+  /** Tells a child that its parent can no longer use its result. */
+  halt: "restage:halt",
 } as const;
 
 const REPORT_PREFIX = "restage: ";
@@ -35,9 +37,18 @@ export function isReportSignal(name: string): boolean {
   return name.startsWith(REPORT_PREFIX);
 }
 
+/** Anyone can send a signal of any name, so one that does not hold a report is ignored. */
+export function isReport(payload: unknown): payload is Report {
+  const { step, facts } = Object(payload);
+  return typeof step === "string" && Array.isArray(facts) && facts.every((fact) => typeof fact?.type === "string");
+}
+
+/** The type of the failure with which the SDK reports that external storage could not be written or read. */
+export const STORAGE_FAILURE_TYPE = "ExternalStorageDriverError";
+
 export const QUERY = { memory: "restage:memory", input: "restage:input" } as const;
 
-export const MEMO = { waiting: "restageWaiting", child: "restageChild" } as const;
+export const MEMO = { waiting: "restageWaiting", child: "restageChild", simulated: "restageSimulated" } as const;
 
 /** The workflow's optional second argument. */
 export interface RunOptions {
@@ -47,25 +58,32 @@ export interface RunOptions {
   live?: boolean | number;
   /** No new model call starts once the run and its children have used this many tokens. */
   tokenBudget?: number;
-  /** Earlier runs whose finished stages are reused, newest first. */
+  /** The earlier runs of the same work, newest first. The first is enough: planning finds the others through it. */
   sources?: RerunSource[];
+  /** The Temporal run id of the closed run that last had this workflow id. */
+  previousRunId?: string;
   /** W3C trace context, which the run's spans continue. */
   trace?: Record<string, string>;
   /** Set on the runs that `pipelineStage` and `mapStage` start. */
   child?: { reportEveryTokens?: number };
+  /** Set on those runs too, except by a parent in format 1. */
+  place?: ChildPlace;
 }
 
 export interface PlanArgs {
   pipeline: string;
   input: unknown;
   options: unknown;
+  /** The Temporal run id that is the origin of the run's work, unless it inherits one. */
+  origin?: string;
 }
 
 export interface CancelArgs {
   pipeline: string;
   version: string;
   stage: string;
-  model: number;
+  /** A bare position comes from a run that release 0.1 left open. */
+  model: ModelRef | number;
   responseId: string;
 }
 
@@ -78,9 +96,4 @@ export interface PipelineDescription {
   payloadDir?: string;
   /** Set when that worker's models are answered by the simulator of `restage dev`. */
   simulated?: boolean;
-}
-
-/** The start of the workflow ids of a run's children. `origin` keeps apart the runs that share a workflow id. */
-export function childScope(workflowId: string, origin: string, options: RunOptions): string {
-  return options.child ? workflowId : `${workflowId}@${origin.slice(-8)}`;
 }

@@ -3,6 +3,7 @@ import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { ExternalStorage, type Payload, type StorageDriver, StorageDriverClaim } from "@temporalio/common";
 import proto from "@temporalio/proto";
+import pRetry from "p-retry";
 
 const { Payload: ProtoPayload } = proto.temporal.api.common.v1;
 
@@ -41,11 +42,17 @@ export class FolderDriver implements StorageDriver {
     const dir = resolve(this.dir ?? "");
     const bytes = ProtoPayload.encode(payload).finish();
     const hash = sha256(bytes);
-    // Written aside and renamed, so that no reader, and no crash, meets half a file.
-    const draft = join(dir, `${randomUUID()}.part`);
-    await mkdir(dir, { recursive: true, mode: 0o700 });
-    await writeFile(draft, bytes, { flush: true });
-    await rename(draft, join(dir, hash));
+    const save = async (): Promise<void> => {
+      // Written aside and renamed, so that no reader, and no crash, meets half a file.
+      const draft = join(dir, `${randomUUID()}.part`);
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      await writeFile(draft, bytes, { flush: true, mode: 0o600 });
+      await rename(draft, join(dir, hash));
+    };
+    // What is being stored may have been paid for, so a network folder's hiccup is waited out.
+    await pRetry(save, { retries: 3, minTimeout: 250 }).catch((cause: unknown) => {
+      throw new Error(`The payload folder ${dir} cannot be written.`, { cause });
+    });
     return new StorageDriverClaim({ format: "1", dir, sha256: hash });
   }
 

@@ -2,10 +2,12 @@ import type { Client } from "@temporalio/client";
 import type { Payload } from "@temporalio/common";
 import { tsToMs } from "@temporalio/common/time";
 import type { Entry, Planned, Report } from "../protocol/facts.js";
+import { childScope } from "../protocol/identity.js";
 import { FORMAT } from "../protocol/plan.js";
-import { ACTIVITY, childScope, isReportSignal, RESERVED_PREFIX, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import { ACTIVITY, isReport, isReportSignal, RESERVED_PREFIX, type RunOptions, WORKFLOW } from "../protocol/wire.js";
 import { type HistoryEvent, historyPages, type ReadOptions, type RunRef } from "./history-pages.js";
-import { decodePayload } from "./sdk-internals.js";
+import { decodePayload, localActivityResult } from "./sdk-internals.js";
+import { describeChain, isStorageError } from "./storage-errors.js";
 
 /** How a run was started. */
 export interface RunStart {
@@ -56,7 +58,7 @@ class HistoryInterpreter {
       taskQueue: started?.taskQueue?.name ?? "",
       options,
       origin,
-      scope: childScope(this.workflowId, origin, options),
+      scope: childScope(this.workflowId, origin, options.child !== undefined),
       at,
       input: () => this.decode(input),
     };
@@ -65,7 +67,8 @@ class HistoryInterpreter {
   private async entry(event: HistoryEvent): Promise<Entry | undefined> {
     const signal = event.workflowExecutionSignaledEventAttributes;
     if (signal && isReportSignal(signal.signalName ?? "")) {
-      return { type: "report", report: await this.decode<Report>(signal.input?.payloads?.[0]) };
+      const report = await this.decode<unknown>(signal.input?.payloads?.[0]);
+      return isReport(report) ? { type: "report", report } : undefined;
     }
     const scheduled = event.activityTaskScheduledEventAttributes;
     if (scheduled) {
@@ -77,11 +80,8 @@ class HistoryInterpreter {
     const activity = completed && this.activities.get(String(completed.scheduledEventId));
     if (activity) return this.result(activity.type, completed.result?.payloads?.[0], activity.id, false);
 
-    const marker = event.markerRecordedEventAttributes;
-    if (marker?.markerName === "core_local_activity" && !marker.failure) {
-      const about = JSON.parse(Buffer.from(marker.details?.data?.payloads?.[0]?.data ?? []).toString());
-      return this.result(about.activity_type, marker.details?.result?.payloads?.[0], about.activity_id, true);
-    }
+    const local = localActivityResult(event);
+    if (local) return this.result(local.type, local.result, local.id, true);
     if (event.workflowExecutionCancelRequestedEventAttributes) return { type: "cancelling" };
     if (event.workflowExecutionCompletedEventAttributes) return { type: "closed", completed: true };
     const unfinished =
@@ -105,7 +105,8 @@ class HistoryInterpreter {
     if (type !== ACTIVITY.plan) return undefined;
     if (value.plan.format > FORMAT)
       throw new Error(`Run "${this.workflowId}" was written by a newer Restage. Upgrade.`);
-    return { type: "planned", plan: value.plan, parsed: value.parsed };
+    const { payloadLimit: _, ...planned } = value;
+    return { type: "planned", ...planned };
   }
 
   private decode<T>(payload: Payload | undefined, activity?: { activityId: string; isLocal: boolean }): Promise<T> {
@@ -118,17 +119,20 @@ class HistoryInterpreter {
   }
 }
 
-/** What a run's history means, a page at a time. */
+/** What a run's history means, a page at a time. An event that cannot be read ends the reading, unless `skips` says so. */
 export async function* readRun(
   client: Client,
   ref: RunRef,
-  options: ReadOptions & { pageSize?: number } = {},
+  options: ReadOptions & { skips?(error: unknown): boolean } = {},
 ): AsyncGenerator<Reading[]> {
   const interpreter = new HistoryInterpreter(client, ref.workflowId);
   for await (const events of historyPages(client, ref, options)) {
     const readings: Reading[] = [];
     for (const event of events) {
-      const reading = await interpreter.read(event);
+      const reading = await interpreter.read(event).catch((error: unknown) => {
+        if (options.skips?.(error)) return undefined;
+        throw isStorageError(error) ? new Error(`${describeChain(error)}.`, { cause: error }) : error;
+      });
       if (reading) readings.push(reading);
     }
     yield readings;

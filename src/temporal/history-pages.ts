@@ -1,7 +1,6 @@
-import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { type Client, isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client";
+import { type Client, WorkflowNotFoundError } from "@temporalio/client";
 import type { temporal } from "@temporalio/proto";
+import { abortable, isNotFound, isTooLarge, retryWhileUnavailable } from "./retries.js";
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
@@ -17,53 +16,12 @@ export interface ReadOptions {
   signal?: AbortSignal;
   /** Waits out a server that is down from the first page on, and not only once reading has begun. */
   patient?: boolean;
+  /** The most transactions that a page holds. */
+  pageSize?: number;
 }
 
-const NOT_FOUND = 5;
-/** gRPC's codes for cancelled, unknown, deadline exceeded, resource exhausted, aborted, internal and unavailable. */
-const PASSING = new Set([1, 2, 4, 8, 10, 13, 14]);
-const OUTAGE_MS = 600_000;
-
-function grpcCode(error: unknown): number | undefined {
-  if (isGrpcServiceError(error)) return error.code;
-  return error instanceof Error ? grpcCode(error.cause) : undefined;
-}
-
-/** Makes a call that `signal` aborts. The SDK never removes its listeners, so it is given a signal of its own. */
-export async function abortable<T>(
-  client: Client,
-  signal: AbortSignal | undefined,
-  call: () => Promise<T>,
-): Promise<T> {
-  signal?.throwIfAborted();
-  const own = new AbortController();
-  const abort = (): void => own.abort();
-  setMaxListeners(0, own.signal);
-  signal?.addEventListener("abort", abort);
-  try {
-    return await client.withAbortSignal(own.signal, call);
-  } catch (error) {
-    signal?.throwIfAborted();
-    throw error;
-  } finally {
-    signal?.removeEventListener("abort", abort);
-  }
-}
-
-/** Repeats a call to Temporal while the server is restarting or overloaded, for ten minutes at most. */
-export async function throughOutage<T>(call: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-  let giveUpAt: number | undefined;
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      signal?.throwIfAborted();
-      giveUpAt ??= Date.now() + OUTAGE_MS;
-      if (!PASSING.has(grpcCode(error) ?? 0) || Date.now() > giveUpAt) throw error;
-      await sleep(250 + Math.random() * 250, undefined, { signal });
-    }
-  }
-}
+/** The server's own limit. */
+const FULL_PAGE = 256;
 
 export function runNotFound(client: Client, { workflowId, runId }: RunRef): WorkflowNotFoundError {
   const message = `There is no run "${workflowId}" in namespace "${client.options.namespace}". Temporal forgets a run when its retention period is over.`;
@@ -74,23 +32,35 @@ export function runNotFound(client: Client, { workflowId, runId }: RunRef): Work
 export async function* historyPages(
   client: Client,
   { workflowId, runId }: RunRef,
-  { follow = false, signal, patient, pageSize }: ReadOptions & { pageSize?: number } = {},
+  { follow = false, signal, patient, pageSize = FULL_PAGE }: ReadOptions = {},
 ): AsyncGenerator<HistoryEvent[]> {
   let nextPageToken: Uint8Array | undefined;
-  do {
-    const request = () =>
+  let maximumPageSize = pageSize;
+  const read = (): Promise<temporal.api.workflowservice.v1.GetWorkflowExecutionHistoryResponse> =>
+    abortable(client, signal, () =>
       client.workflowService.getWorkflowExecutionHistory({
         namespace: client.options.namespace,
         execution: { workflowId, runId },
         waitNewEvent: follow,
-        maximumPageSize: pageSize,
+        maximumPageSize,
         nextPageToken,
-      });
-    const read = () => abortable(client, signal, request);
-    const page = await (nextPageToken || patient ? throughOutage(read, signal) : read()).catch((error: unknown) => {
-      throw grpcCode(error) === NOT_FOUND ? runNotFound(client, { workflowId, runId }) : error;
-    });
-    nextPageToken = page.nextPageToken;
+      }),
+    );
+
+  for (;;) {
+    const page = await (nextPageToken || patient ? retryWhileUnavailable(read, signal) : read()).catch(
+      (error: unknown) => {
+        // A user's own connection takes 4 MB at a time. One transaction is never larger than that.
+        if (isTooLarge(error) && maximumPageSize > 1) return undefined;
+        throw isNotFound(error) ? runNotFound(client, { workflowId, runId }) : error;
+      },
+    );
+    if (!page) {
+      maximumPageSize = maximumPageSize > 8 ? 8 : 1;
+      continue;
+    }
     yield page.history?.events ?? [];
-  } while (nextPageToken?.length);
+    nextPageToken = page.nextPageToken;
+    if (!nextPageToken?.length) return;
+  }
 }

@@ -1,3 +1,4 @@
+// Every use of what the Temporal SDK does not promise to keep. test/engine/sdk-internals.test.ts checks each one.
 import type { Client } from "@temporalio/client";
 import type { Payload, SerializationContext } from "@temporalio/common";
 import {
@@ -8,10 +9,11 @@ import {
   isReferencePayload,
   newDriverOperationLimit,
 } from "@temporalio/common/internal/internal-non-workflow";
+import type { HistoryEvent } from "./history-pages.js";
 
 /**
  * Turns a payload of raw history into its value, through the client's external storage, codecs and converter.
- * The SDK has no public way to do that, and this is the only place that uses its internal one.
+ * The SDK has no public way to do that.
  */
 export async function decodePayload<T>(
   client: Client,
@@ -33,3 +35,24 @@ export async function decodePayload<T>(
   }
   return decodeFromPayloadsAtIndex<T>(converter, 0, payloads, context);
 }
+
+export interface LocalActivityResult {
+  type: string;
+  id: string;
+  result?: Payload;
+}
+
+/** Reads the marker in which the SDK records a local activity that has completed. Any other event gives nothing. */
+export function localActivityResult(event: HistoryEvent): LocalActivityResult | undefined {
+  const marker = event.markerRecordedEventAttributes;
+  if (marker?.markerName !== "core_local_activity" || marker.failure) return undefined;
+  const about = JSON.parse(Buffer.from(marker.details?.data?.payloads?.[0]?.data ?? []).toString());
+  return { type: about.activity_type, id: about.activity_id, result: marker.details?.result?.payloads?.[0] };
+}
+
+/**
+ * The SDK interrupts workflow code after 5 s, taking it for a user's endless loop, and that can abort the process.
+ * No user code runs in this workflow, so it would only ever strike a worker that was paused. The SDK reads this
+ * worker option but does not declare it.
+ */
+export const SURVIVE_PAUSES: object = { isolateExecutionTimeout: "1h" };

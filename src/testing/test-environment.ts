@@ -2,7 +2,7 @@ import { Client, Connection } from "@temporalio/client";
 import { IllegalStateError } from "@temporalio/common";
 import { DefaultLogger, NativeConnection, Runtime } from "@temporalio/worker";
 import { connect, type RestageClient } from "../client/index.js";
-import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
 import { taskQueueOf, withStorage } from "../temporal/settings.js";
 import { createWorker } from "../worker/index.js";
 import { type Simulator, type SimulatorOptions, startSimulator } from "./simulator/index.js";

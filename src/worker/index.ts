@@ -4,7 +4,8 @@ import { fileURLToPath } from "node:url";
 import { NativeConnection, Worker, type WorkerOptions, type WorkerPlugin } from "@temporalio/worker";
 import { Catalogue } from "../../activities/catalogue.js";
 import { createActivities } from "../../activities/index.js";
-import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/definition.js";
+import { SURVIVE_PAUSES } from "../temporal/sdk-internals.js";
 import {
   folderOf,
   payloadLimitOf,
@@ -33,13 +34,6 @@ const workflowSource = {
   bundlerOptions: { preloadModules: [built("workflows/preload.js")] },
 };
 
-/**
- * The SDK interrupts workflow code after 5 s, taking it for a user's endless loop, and that can abort the process.
- * No user code runs in this workflow, so it would only ever strike a worker that was paused. The SDK reads this
- * option but does not declare it.
- */
-const SURVIVE_PAUSES: object = { isolateExecutionTimeout: "1h" };
-
 /** A Temporal worker that serves some pipelines. Call `run()` on it; SIGTERM makes it hand its calls over and stop. */
 export async function createWorker(options: RestageWorkerOptions): Promise<Worker> {
   const { pipelines, address, profile, ...given } = options;
@@ -55,6 +49,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     catalogue,
     payloadLimit: payloadLimitOf(dataConverter),
     payloadDir: dir && resolve(dir),
+    simulated: Boolean(process.env.RESTAGE_SIMULATOR_URL),
   });
   // These are compiled into the workflow, which then takes some seconds to bundle.
   const mustBundle =

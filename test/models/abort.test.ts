@@ -1,6 +1,6 @@
 import { getEventListeners } from "node:events";
 import { expect, test, vi } from "vitest";
-import { untilAborted } from "../../src/models/abort.js";
+import { untilAborted } from "../../src/abort.js";
 
 test("untilAborted settles like its work, and leaves no listener behind", async () => {
   const { signal } = new AbortController();

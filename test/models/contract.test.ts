@@ -75,7 +75,6 @@ describe.each(PROVIDERS)("$name", (provider) => {
       { ...ask, outputSchema: z.object({ when: z.date() }) },
       { messages: [{ role: "user", content: [{ type: "image", url: "photo.png" }] }] },
       ...(provider.resumable ? [] : [{ ...ask, resumeResponseId: "resp_1" }]),
-      ...(provider.ids ? [] : [{ ...ask, previousResponseId: "resp_1" }]),
     ]) {
       expect(await failure(model.respond(request))).toMatchObject({ code: "invalid_request", billed: false });
     }

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decide, Setback } from "../../activities/execution/attempt-failure.js";
+import { AttemptFailure } from "../../activities/execution/attempt-failure.js";
+import { decideRetry } from "../../activities/execution/retry.js";
 import { TextPacer } from "../../activities/model-call/text-batches.js";
 import { findNonJson, jsonBytes, paginate } from "../../src/protocol/json.js";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
@@ -132,8 +133,8 @@ test("no run of failures is billed more than maxAttempts times, waits zero, or r
   holds(fc.infiniteStream(failure), fc.integer({ min: 1, max: 5 }), (failures, maxBilled) => {
     const memory = { failures: 0, billed: 0 };
     for (const { code, jitter, ...details } of failures) {
-      const { next, delayMs } = decide(
-        new Setback(code, "", { retryable: true, ...details }),
+      const { next, delayMs } = decideRetry(
+        new AttemptFailure(code, "", { retryable: true, ...details }),
         memory,
         { retry, maxBilled },
         jitter,

@@ -1,12 +1,6 @@
-import {
-  CancellationScope,
-  condition,
-  defineSignal,
-  getExternalWorkflowHandle,
-  setHandler,
-  workflowInfo,
-} from "@temporalio/workflow";
+import { CancellationScope, condition, defineSignal, setHandler, workflowInfo } from "@temporalio/workflow";
 import { type RunOptions, SIGNAL } from "../../src/protocol/wire.js";
+import { signalIfOpen } from "./signal-if-open.js";
 
 const spentSignal = defineSignal<[workflowId: string, tokens: number]>(SIGNAL.spent);
 const overBudgetSignal = defineSignal(SIGNAL.overBudget);
@@ -45,7 +39,7 @@ export class Budget {
   }
 
   started(workflowId: string): void {
-    if (this.exhausted) void tell(workflowId, overBudgetSignal.name);
+    if (this.exhausted) void signalIfOpen(workflowId, overBudgetSignal.name);
     else this.running.add(workflowId);
   }
 
@@ -60,14 +54,14 @@ export class Budget {
 
   private count(workflowId: string, tokens: number): void {
     const known = this.children.get(workflowId) ?? 0;
-    if (tokens <= known) return;
+    if (!(tokens > known)) return;
     this.childTokens += tokens - known;
     this.children.set(workflowId, tokens);
   }
 
   private async stopChildren(): Promise<void> {
     await condition(() => this.exhausted);
-    await Promise.all([...this.running].map((workflowId) => tell(workflowId, overBudgetSignal.name)));
+    await Promise.all([...this.running].map((workflowId) => signalIfOpen(workflowId, overBudgetSignal.name)));
   }
 
   private async tellParent(): Promise<void> {
@@ -77,14 +71,7 @@ export class Budget {
     for (let told = 0; ; ) {
       await condition(() => this.spent - told >= every);
       told = this.spent;
-      await tell(parent.workflowId, spentSignal.name, workflowId, told);
+      await signalIfOpen(parent.workflowId, spentSignal.name, workflowId, told);
     }
   }
-}
-
-async function tell(workflowId: string, signal: string, ...args: unknown[]): Promise<void> {
-  // A run that has closed in the meantime no longer needs to know.
-  await getExternalWorkflowHandle(workflowId)
-    .signal(signal, ...args)
-    .catch(() => undefined);
 }

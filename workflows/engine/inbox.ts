@@ -4,94 +4,74 @@ import {
   defineSignal,
   defineUpdate,
   log,
+  patched,
   setHandler,
   upsertMemo,
 } from "@temporalio/workflow";
-import type { Fact } from "../../src/protocol/facts.js";
-import type { ApprovalPlan } from "../../src/protocol/plan.js";
-import type { ToolCall } from "../../src/protocol/transcript.js";
+import { approvalsOf } from "../../src/protocol/state/approvals.js";
+import { isFormat1 } from "../../src/protocol/state/run-state.js";
+import { shorten } from "../../src/protocol/text.js";
 import { MEMO, SIGNAL } from "../../src/protocol/wire.js";
 import { StepFailure } from "./failures.js";
-import type { Run } from "./run.js";
-import { runStep } from "./step.js";
+import { HALT_FAILURE } from "./halt.js";
+import type { WorkflowRun } from "./run.js";
 
-type Answer = [approvalId: string, value: unknown];
+type AnswerArgs = [approvalId: string, value: unknown];
 
+/** An answer that has not been judged yet. */
 interface Offer {
   value: unknown;
   /** Tells the sender why the answer was refused, or with nothing that it was taken. */
   reply(refusal?: ApplicationFailure): void;
 }
 
-/** Says what is wrong with an answer, having recorded the verdict. */
-type Judge = (value: unknown) => Promise<string | undefined>;
+export interface Question {
+  /** The step under which a timeout is recorded. */
+  step: string;
+  approvalId: string;
+  timeoutMs: number | undefined;
+  /** Says what is wrong with an answer, having recorded the verdict. */
+  judge(value: unknown): Promise<string | undefined>;
+}
 
-/** The run's open questions. An answer comes as a signal, or as an update when the sender wants the verdict. */
-export class Approvals {
-  private readonly open = new Map<string, Offer[]>();
+/** Takes people's answers to the run's questions. One comes as a signal, or as an update if its sender wants the verdict. */
+export class Inbox {
+  private readonly offers = new Map<string, Offer[]>();
 
-  constructor(private readonly run: Run) {
-    setHandler(defineSignal<Answer>(SIGNAL.answer), (id, value) => {
-      const offers = this.open.get(id);
+  constructor(private readonly run: WorkflowRun) {
+    setHandler(defineSignal<AnswerArgs>(SIGNAL.answer), (name, value) => {
+      const offers = this.offersFor(name);
       if (offers) offers.push({ value, reply: () => undefined });
-      else log.warn(this.notWaiting(id).message);
+      else log.warn(this.notWaiting(name).message);
     });
     setHandler(
-      defineUpdate<void, Answer>(SIGNAL.answer),
-      (id, value) =>
+      defineUpdate<void, AnswerArgs>(SIGNAL.answer),
+      (name, value) =>
         new Promise((resolve, reject) => {
-          const offers = this.open.get(id);
+          const offers = this.offersFor(name);
           if (offers) offers.push({ value, reply: (refusal) => (refusal ? reject(refusal) : resolve()) });
-          else reject(this.notWaiting(id));
+          else reject(this.notWaiting(name));
         }),
     );
   }
 
-  async runStage(plan: ApprovalPlan): Promise<void> {
-    const { id, timing, timeoutMs } = plan;
-    const input = this.run.inputOf(plan);
-    await runStep(this.run, { id, name: id, summary: "question", timing, input, local: true });
-    if (!this.run.state.waiting.has(id)) return;
-
-    let answers = 0;
-    const answered = await this.wait(id, id, timeoutMs, async (value) => {
-      const step = { id: `${id}/answer-${++answers}`, name: id, timing, input, local: true, answer: { value } };
-      const { facts } = await runStep(this.run, step);
-      return facts.find((fact) => fact.type === "judged")?.message;
-    });
-    if (!answered) throw new StepFailure({ code: "approval_timeout", message: `nobody answered in ${timeoutMs} ms.` });
+  /** False only while replaying an answer that release 0.1 judged by its own, looser rules. */
+  followsCurrentRules(): boolean {
+    return !isFormat1(this.run.state) || patched("answers-2");
   }
 
-  /** Gives what the model is told if the call may not run. */
-  async askAboutTool(step: string, call: ToolCall, timeoutMs: number | undefined): Promise<string | undefined> {
-    const approvalId = step.replace("/", "#");
-    const question = { tool: call.name, callId: call.id, arguments: JSON.parse(call.arguments) };
-    await this.run.record(step, [{ type: "asked", approvalId, question }]);
-
-    let denial: string | undefined = "Nobody approved this call in time, so it was not run.";
-    await this.wait(step, approvalId, timeoutMs, async (value) => {
-      const { approved, reason } = typeof value === "boolean" ? { approved: value, reason: undefined } : Object(value);
-      const valid = typeof approved === "boolean" && (reason === undefined || typeof reason === "string");
-      const message = valid ? undefined : `expected true, false or { "approved": boolean, "reason"?: string }.`;
-      if (valid)
-        denial = approved ? undefined : `A person denied this call.${reason ? ` Their reason: ${reason}` : ""}`;
-      await this.run.record(step, [{ type: "judged", approvalId, outcome: valid ? "accepted" : "invalid", message }]);
-      return message;
-    });
-    return denial;
-  }
-
-  /** Judges answers in the order they came, until one is accepted. False when time ran out first. */
-  private async wait(step: string, approvalId: string, timeoutMs: number | undefined, judge: Judge): Promise<boolean> {
+  /** Judges answers in the order they came, until one is taken. False when time ran out first. */
+  async wait({ step, approvalId, timeoutMs, judge }: Question): Promise<boolean> {
     const offers: Offer[] = [];
     const deadline = Date.now() + (timeoutMs ?? 0);
-    const offered = () => offers.length > 0;
-    this.open.set(approvalId, offers);
-    upsertMemo({ [MEMO.waiting]: [...this.open.keys()] });
+    const woken = (): boolean => offers.length > 0 || this.run.halted;
+    this.offers.set(approvalId, offers);
+    upsertMemo({ [MEMO.waiting]: [...this.offers.keys()] });
     try {
       for (;;) {
-        if (timeoutMs === undefined) await condition(offered);
-        else await condition(offered, Math.max(1, deadline - Date.now()), { summary: `answer to ${approvalId}` });
+        if (timeoutMs === undefined) await condition(woken);
+        else await condition(woken, Math.max(1, deadline - Date.now()), { summary: `answer to ${approvalId}` });
+        if (this.run.halted) throw new StepFailure(HALT_FAILURE);
         const [offer] = offers;
         if (!offer) break;
         const problem = await judge(offer.value);
@@ -100,21 +80,43 @@ export class Approvals {
           offer.reply();
           return true;
         }
-        offer.reply(ApplicationFailure.nonRetryable(`Invalid answer to "${approvalId}": ${problem}`, "invalid_answer"));
+        offer.reply(refusal("invalid_answer", `Invalid answer to "${approvalId}": ${problem}`));
       }
     } finally {
-      this.open.delete(approvalId);
-      upsertMemo({ [MEMO.waiting]: [...this.open.keys()] });
+      this.offers.delete(approvalId);
+      upsertMemo({ [MEMO.waiting]: [...this.offers.keys()] });
       for (const offer of offers) offer.reply(this.notWaiting(approvalId));
     }
-    const timeout: Fact = { type: "judged", approvalId, outcome: "timeout" };
-    await this.run.record(step, [timeout]);
+    await this.run.record(step, [{ type: "judged", approvalId, outcome: "timeout" }]);
     return false;
   }
 
-  private notWaiting(id: string): ApplicationFailure {
-    const open = [...this.open.keys()].map((key) => `"${key}"`).join(", ");
-    const message = `"${id}" is not waiting for an answer. ${open ? `Waiting: ${open}.` : "Nothing in this run is."}`;
-    return ApplicationFailure.nonRetryable(message, "not_waiting");
+  /**
+   * `name` is an approval's id, or a stage's. A stage's name means its first question and no other, so that an answer
+   * that is sent twice, or late, is never taken for a yes to something else.
+   */
+  private offersFor(name: string): Offer[] | undefined {
+    if (this.offers.has(name)) return this.offers.get(name);
+    const { stages, waiting } = this.run.state;
+    const first = stages.get(name)?.firstApprovalId;
+    const isAlone = first && this.offers.has(first) && approvalsOf(waiting, name).length === 1;
+    return isAlone && this.followsCurrentRules() ? this.offers.get(first) : undefined;
   }
+
+  private notWaiting(name: unknown): ApplicationFailure {
+    const list = (ids: string[]): string => ids.map((id) => `"${id}"`).join(", ");
+    const open = [...this.offers.keys()];
+    const own = approvalsOf(this.run.state.waiting, `${JSON.stringify(name)}`.slice(1, -1))
+      .map(({ approvalId }) => approvalId)
+      .filter((id) => this.offers.has(id));
+    const message =
+      own.length > 0
+        ? `Stage ${JSON.stringify(name)} has asked more than one question under this run id, so its name does not say which one is meant. Read what it asks now, and answer by id: ${list(own)}.`
+        : `${JSON.stringify(name)} is not waiting for an answer. ${open.length > 0 ? `Waiting: ${list(open)}.` : "Nothing in this run is."}`;
+    return refusal("not_waiting", message);
+  }
+}
+
+function refusal(code: string, message: string): ApplicationFailure {
+  return ApplicationFailure.nonRetryable(shorten(message, 5_000), code);
 }

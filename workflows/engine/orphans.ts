@@ -1,15 +1,16 @@
 import { condition, scheduleActivity } from "@temporalio/workflow";
 import type { Orphan } from "../../src/protocol/state/run-state.js";
+import { clip } from "../../src/protocol/text.js";
 import { ACTIVITY, type CancelArgs } from "../../src/protocol/wire.js";
 import { toStepFailure } from "./failures.js";
-import type { Run } from "./run.js";
+import type { WorkflowRun } from "./run.js";
 
 /** Cancels each response that the run has given up, as soon as it has. */
 export class OrphanCanceller {
   private taken = 0;
   private done = 0;
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: WorkflowRun) {}
 
   get idle(): boolean {
     return this.done === this.run.state.orphans.length;
@@ -30,7 +31,7 @@ export class OrphanCanceller {
     try {
       await scheduleActivity(ACTIVITY.cancel, [args], {
         activityId: `${ACTIVITY.cancel}:${number}`,
-        summary: orphan.responseId.slice(0, 150),
+        summary: clip(orphan.responseId, 150),
         startToCloseTimeout: "15s",
         retry: { initialInterval: 200, maximumInterval: "5s", maximumAttempts: 12 },
       });

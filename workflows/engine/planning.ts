@@ -1,4 +1,10 @@
-import { ApplicationFailure, isCancellation, scheduleActivity, scheduleLocalActivity } from "@temporalio/workflow";
+import {
+  ApplicationFailure,
+  isCancellation,
+  scheduleActivity,
+  scheduleLocalActivity,
+  workflowInfo,
+} from "@temporalio/workflow";
 import type { Planned } from "../../src/protocol/facts.js";
 import { ACTIVITY, type PipelineDescription, type PlanArgs, type RunOptions } from "../../src/protocol/wire.js";
 import { toStepFailure } from "./failures.js";
@@ -22,8 +28,11 @@ async function askWorkers<Answer>(activity: string, args: PlanArgs): Promise<Ans
   }
 }
 
-export function planRun(args: PlanArgs): Promise<Planned> {
-  return askWorkers(ACTIVITY.plan, args);
+export function planRun(input: unknown, options: RunOptions): Promise<Planned> {
+  const { workflowType, attempt, cronSchedule, firstExecutionRunId, originalExecutionRunId } = workflowInfo();
+  // Temporal's own retry of a workflow does the same work again. Each run of a cron schedule is new work.
+  const origin = attempt > 1 && !cronSchedule ? firstExecutionRunId : originalExecutionRunId;
+  return askWorkers(ACTIVITY.plan, { pipeline: workflowType, input, options, origin });
 }
 
 export function describePipeline(pipeline: string, options: RunOptions): Promise<PipelineDescription> {

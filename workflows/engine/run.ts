@@ -1,16 +1,25 @@
-import { CancellationScope, scheduleLocalActivity, setCurrentDetails, workflowInfo } from "@temporalio/workflow";
+import {
+  CancellationScope,
+  scheduleLocalActivity,
+  setCurrentDetails,
+  upsertMemo,
+  workflowInfo,
+} from "@temporalio/workflow";
+import type { PipelineEvent } from "../../src/protocol/events.js";
 import type { Entry, Fact, Report } from "../../src/protocol/facts.js";
+import type { RerunSource } from "../../src/protocol/identity.js";
+import { type Lineage, newLineage, type RunAddress } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
-import { MAX_PAYLOAD_BYTES } from "../../src/protocol/limits.js";
+import { MAX_PAYLOAD_BYTES, MAX_SIGNALS } from "../../src/protocol/limits.js";
 import type { Edge, StagePlan } from "../../src/protocol/plan.js";
-import type { StageReport } from "../../src/protocol/result.js";
-import type { RerunSource } from "../../src/protocol/reuse.js";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
-import { newRunState, type RunState } from "../../src/protocol/state/run-state.js";
-import { stepMemory } from "../../src/protocol/state/schedule.js";
+import { isFormat1, newRunState, type RunState, type StageState } from "../../src/protocol/state/run-state.js";
+import { outputIsLost } from "../../src/protocol/state/schedule.js";
+import { stepMemory } from "../../src/protocol/state/step-memory.js";
 import type { StepInput, StepMemory } from "../../src/protocol/steps.js";
-import { ACTIVITY, type RunOptions } from "../../src/protocol/wire.js";
+import { ACTIVITY, MEMO, type RunOptions } from "../../src/protocol/wire.js";
 import { Budget } from "./budget.js";
+import { onHaltSignal } from "./halt.js";
 import { summaryOf } from "./summary.js";
 import { TaskGate } from "./task-gate.js";
 
@@ -24,30 +33,58 @@ export function sized<T>(value: T): Sized<T> {
   return { value, bytes: jsonBytes(value) };
 }
 
+/** A step whose activity has been scheduled and has not ended. */
+export interface StepInFlight {
+  input: StepInput;
+  /** Cancels this activity alone. */
+  scope?: CancellationScope;
+}
+
 /** What the parts of a running pipeline's workflow share. */
-export class Run {
+export class WorkflowRun {
   readonly state: RunState = newRunState(workflowInfo().workflowType);
   readonly gate = new TaskGate();
   readonly budget: Budget;
   /** The result of each completed stage. The run's input is under `undefined`. */
   readonly values = new Map<string | undefined, Sized<unknown>>();
-  /** The inputs of the steps in flight, for those that ask. */
-  readonly inputs = new Map<string, StepInput>();
+  readonly inFlight = new Map<string, StepInFlight>();
   /** What each failed stage's own code threw. */
   readonly causes = new Map<string, Error | undefined>();
   payloadLimit = MAX_PAYLOAD_BYTES;
   sourcesOf: (stage: string) => RerunSource[] = () => [];
+  /** See halt.ts. */
+  halted = false;
+  haltedByParent = false;
+  private markedSimulated = false;
 
   constructor(readonly options: RunOptions) {
     this.budget = new Budget(options, () => this.state.tokens);
+    onHaltSignal(() => {
+      this.haltedByParent = true;
+      this.halted = true;
+      this.cancelRestingSteps();
+    });
+  }
+
+  get lineage(): Lineage {
+    return this.state.lineage ?? newLineage(workflowInfo().originalExecutionRunId);
+  }
+
+  get address(): RunAddress {
+    const { place, previousRunId } = this.options;
+    const { workflowId, runId } = workflowInfo();
+    return place?.address ?? { rootId: workflowId, labels: [], rootRunId: runId, previousRunId };
+  }
+
+  /** Whether another step, or another attempt, could take the run past Temporal's limit on signals. */
+  get isOutOfSignals(): boolean {
+    return this.state.signals > MAX_SIGNALS - 3 * this.inFlight.size;
   }
 
   apply(entry: Entry): void {
     const events = applyEntry(this.state, entry, Date.now());
-    for (const event of events) {
-      if (event.kind !== "stage:end" || event.status !== "completed" || this.values.has(event.stageId)) continue;
-      this.values.set(event.stageId, sized(this.state.stages.get(event.stageId)?.ended?.value));
-    }
+    for (const event of events) if (event.kind === "stage:end") this.noteEnd(event);
+    this.cancelRestingSteps();
     if (events.some(({ kind }) => kind !== "stage:llm-text-delta")) setCurrentDetails(summaryOf(this.state));
   }
 
@@ -65,11 +102,16 @@ export class Run {
   awaits(step: string, attempt: number): boolean {
     // An activity would hear of the cancel only at its next heartbeat, by when it may have paid for a request.
     if (this.state.cancelling) return false;
-    return this.inputs.has(step) && attempt >= (this.state.steps.get(step)?.owner?.attempt ?? 0);
+    return this.inFlight.has(step) && attempt >= (this.state.steps.get(step)?.owner?.attempt ?? 0);
   }
 
   memory(step: string): StepMemory {
-    return { ...stepMemory(this.state, step), overBudget: this.budget.exhausted || undefined };
+    return {
+      ...stepMemory(this.state, step),
+      overBudget: this.budget.exhausted || undefined,
+      halted: this.halted || undefined,
+      outOfSignals: this.isOutOfSignals || undefined,
+    };
   }
 
   /** The values at the end of some edges. Those of stages that did not complete are left out. */
@@ -85,12 +127,28 @@ export class Run {
   }
 
   inputOf({ needs }: StagePlan): Sized<StepInput> {
-    const reports: Record<string, StageReport> = {};
-    for (const [name, { stage }] of Object.entries(needs)) {
-      const report = stage === undefined ? undefined : this.state.stages.get(stage)?.report;
-      if (report) reports[name] = report;
-    }
+    const reports = Object.fromEntries(
+      Object.entries(needs).flatMap(([name, { stage }]) => {
+        const needed: StageState | undefined = stage === undefined ? undefined : this.state.stages.get(stage);
+        return needed ? [[name, needed.report]] : [];
+      }),
+    );
     const { value, bytes } = this.gather(needs);
     return { value: { needs: value, reports }, bytes: bytes + jsonBytes(reports) };
+  }
+
+  private noteEnd({ stageId, status, tokenUsage }: Extract<PipelineEvent, { kind: "stage:end" }>): void {
+    if (status !== "completed") this.halted ||= !isFormat1(this.state) && outputIsLost(this.state);
+    else if (!this.values.has(stageId)) this.values.set(stageId, sized(this.state.stages.get(stageId)?.ended?.value));
+    if (tokenUsage?.simulated && !this.markedSimulated) {
+      this.markedSimulated = true;
+      upsertMemo({ [MEMO.simulated]: true });
+    }
+  }
+
+  /** A halted run does not wait for a retry, or for a worker that has the stage. */
+  private cancelRestingSteps(): void {
+    if (!this.halted) return;
+    for (const [step, { scope }] of this.inFlight) if (this.state.steps.get(step)?.resting) scope?.cancel();
   }
 }

@@ -1,17 +1,22 @@
 import {
   type ActivityOptions,
+  CancellationScope,
+  condition,
   scheduleActivity,
   scheduleLocalActivity,
   sleep,
   workflowInfo,
 } from "@temporalio/workflow";
 import type { Report } from "../../src/protocol/facts.js";
+import { stageIdentity } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
-import { MAX_LOCAL_BYTES, TIMEOUT_SLACK_MS, tooLargeMessage } from "../../src/protocol/limits.js";
-import type { Timing } from "../../src/protocol/plan.js";
-import { type StepArgs, type StepInput, stageOfStep } from "../../src/protocol/steps.js";
-import { StepFailure } from "./failures.js";
-import type { Run, Sized } from "./run.js";
+import { MAX_LOCAL_BYTES, OUT_OF_SIGNALS, TIMEOUT_SLACK_MS, tooLargeMessage } from "../../src/protocol/limits.js";
+import { type StagePlan, shapeOf, type Timing } from "../../src/protocol/plan.js";
+import { isFormat1 } from "../../src/protocol/state/run-state.js";
+import type { StepArgs, StepInput } from "../../src/protocol/steps.js";
+import { StepFailure, toStepFailure } from "./failures.js";
+import { HALT_FAILURE } from "./halt.js";
+import type { Sized, WorkflowRun } from "./run.js";
 
 /** A larger input is not written to history: the activity asks for it. */
 const INLINE_BYTES = 16_000;
@@ -19,43 +24,53 @@ const DEFAULT_LIVE_MS = 100;
 
 export interface Step extends Pick<StepArgs, "toolCall" | "answer"> {
   id: string;
-  /** The activity type, which the Web UI shows. */
-  name: string;
+  stage: StagePlan;
+  /** Default: the stage's. */
+  timing?: Timing;
   summary?: string;
-  timing: Timing;
   local?: boolean;
   input: Sized<StepInput>;
 }
 
-/** Runs one activity and applies what it reports. It throws if the activity fails for good. */
-export async function runStep(run: Run, step: Step): Promise<Report> {
-  refuseOverLimits(run, step);
+/** Runs one activity and applies what it reports. It throws if the activity fails for good, or the run has halted. */
+export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
+  const format1 = isFormat1(run.state);
+  refuseToStart(run, step);
   if (step.local) {
     const report = await runLocally(run, step);
     run.apply({ type: "report", report });
     if (!report.escalate) return report;
-    if (report.escalate.delayMs > 0) await sleep(report.escalate.delayMs);
+    const { delayMs } = report.escalate;
+    if (delayMs > 0) await (format1 ? sleep(delayMs) : condition(() => run.halted, delayMs));
   }
 
   const inline = step.input.bytes <= INLINE_BYTES;
-  await run.gate.take(1_000 + (inline ? step.input.bytes : 0) + jsonBytes(step.toolCall ?? step.answer));
+  const extras = jsonBytes(step.toolCall ?? step.answer) + (format1 ? 0 : jsonBytes(step.stage.needs));
+  await run.gate.take(1_000 + (inline ? step.input.bytes : 0) + extras);
+  if (run.halted) throw new StepFailure(HALT_FAILURE);
+  const scope = format1 ? undefined : new CancellationScope();
+  const schedule = (): Promise<Report> =>
+    scheduleActivity(activityType(step), [argsOf(run, step, inline)], activityOptions(step));
   run.apply({ type: "scheduled", step: step.id });
-  run.inputs.set(step.id, step.input.value);
+  run.inFlight.set(step.id, { input: step.input.value, scope });
   try {
-    const report = await scheduleActivity<Report>(step.name, [argsOf(run, step, inline)], activityOptions(step));
+    const report = await (scope ? scope.run(schedule) : schedule());
     run.apply({ type: "report", report });
     return report;
+  } catch (error) {
+    const cancelledByHalt = run.halted && !run.state.cancelling && toStepFailure(error).failure.code === "cancelled";
+    throw cancelledByHalt ? new StepFailure(HALT_FAILURE) : error;
   } finally {
-    run.inputs.delete(step.id);
+    run.inFlight.delete(step.id);
   }
 }
 
-async function runLocally(run: Run, step: Step): Promise<Report> {
+async function runLocally(run: WorkflowRun, step: Step): Promise<Report> {
   const settle = await run.gate.reserve(MAX_LOCAL_BYTES);
   let report: Report | undefined;
   try {
-    report = await scheduleLocalActivity<Report>(step.name, [argsOf(run, step, true)], {
-      startToCloseTimeout: step.timing.startToClose + TIMEOUT_SLACK_MS,
+    report = await scheduleLocalActivity<Report>(activityType(step), [argsOf(run, step, true)], {
+      startToCloseTimeout: step.stage.timing.startToClose + TIMEOUT_SLACK_MS,
       retry: { maximumAttempts: 1 },
     });
     return report;
@@ -64,11 +79,13 @@ async function runLocally(run: Run, step: Step): Promise<Report> {
   }
 }
 
-function refuseOverLimits(run: Run, { input }: Step): void {
+function refuseToStart(run: WorkflowRun, { input }: Step): void {
+  if (run.halted) throw new StepFailure(HALT_FAILURE);
   if (input.bytes > run.payloadLimit) {
     const message = tooLargeMessage("what it needs", input.bytes, run.payloadLimit);
     throw new StepFailure({ code: "payload_too_large", message });
   }
+  if (run.isOutOfSignals && !isFormat1(run.state)) throw new StepFailure(OUT_OF_SIGNALS);
   refuseFullHistory(0);
 }
 
@@ -81,28 +98,36 @@ export function refuseFullHistory(bytesToCome: number): void {
   }
 }
 
-function argsOf(run: Run, { id, toolCall, answer, input }: Step, inline: boolean): StepArgs {
-  const { live, trace, tokenBudget } = run.options;
-  const stage = stageOfStep(id);
-  const sources = id === stage ? run.sourcesOf(stage) : [];
+/** The Web UI shows an activity by its type. */
+function activityType({ stage, toolCall }: Step): string {
+  return toolCall?.name ?? stage.id;
+}
+
+function argsOf(run: WorkflowRun, { id, stage, toolCall, answer, input }: Step, inline: boolean): StepArgs {
+  const { live, trace } = run.options;
+  const sources = toolCall || answer ? [] : run.sourcesOf(stage.id);
+  const mayAsk = stage.kind === "approval" || (stage.kind === "llm" && Object.keys(stage.tools).length > 0);
   return {
+    format: run.state.plan?.format,
     pipeline: run.state.pipeline,
     version: run.state.plan?.version ?? "",
     step: id,
     origin: workflowInfo().originalExecutionRunId,
+    identity: stageIdentity(run.lineage, stage.id),
+    shape: shapeOf(stage),
+    address: mayAsk ? run.address : undefined,
     memory: run.memory(id),
     input: inline ? input.value : undefined,
     toolCall,
     answer,
     liveMs: live === true ? DEFAULT_LIVE_MS : live || undefined,
-    budgeted: tokenBudget === undefined ? undefined : true,
     sources: sources.length > 0 ? sources : undefined,
     trace,
   };
 }
 
 /** Temporal's attempts have no limit, as they include hand-overs. The activity ends them by failing for good. */
-function activityOptions({ id, summary, timing }: Step): ActivityOptions {
+function activityOptions({ id, summary, stage, timing = stage.timing }: Step): ActivityOptions {
   return {
     activityId: id,
     summary,

@@ -1,12 +1,13 @@
 import type { StageReport } from "../../src/protocol/result.js";
 import type { RunState } from "../../src/protocol/state/run-state.js";
+import { clip } from "../../src/protocol/text.js";
 import { totalTokens } from "../../src/protocol/usage.js";
 
 const MAX_ROWS = 100;
 
 /** Ids come from users and providers, and must stay text in the page. */
 function code(text: string | undefined): string {
-  return text ? `\`${text.slice(0, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
+  return text ? `\`${clip(text, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
 }
 
 function describeStage(id: string, { status, attempts, responseId, usage, error, reused }: StageReport): string {
@@ -15,6 +16,7 @@ function describeStage(id: string, { status, attempts, responseId, usage, error,
     code(error?.code),
     attempts > 0 && `attempt ${attempts}`,
     usage && `${totalTokens(usage)}${usage.unknown ? "+" : ""} tokens`,
+    usage?.simulated && "simulated",
     code(responseId),
   ];
   return `- ${code(id)} ${facts.filter(Boolean).join(" · ")}`;

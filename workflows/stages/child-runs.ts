@@ -1,27 +1,37 @@
 import { ApplicationFailure, sleep, startChild, TerminatedFailure } from "@temporalio/workflow";
+import { type ChildPlace, childWorkflowId, type RerunSource } from "../../src/protocol/identity.js";
 import { jsonBytes, type Page } from "../../src/protocol/json.js";
 import { tooLargeMessage, workflowTaskTimeoutMs } from "../../src/protocol/limits.js";
-import type { ChildPlan } from "../../src/protocol/plan.js";
-import type { Failure, ItemResult, RunFailure, RunResult } from "../../src/protocol/result.js";
-import { childSources, type RerunSource } from "../../src/protocol/reuse.js";
-import { sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
+import { type ChildPlan, FORMAT } from "../../src/protocol/plan.js";
+import { type Failure, HALTED, type ItemResult, type RunFailure, type RunResult } from "../../src/protocol/result.js";
+import { sourcesByPosition } from "../../src/protocol/reuse.js";
+import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
 import { MEMO, type RunOptions } from "../../src/protocol/wire.js";
 import type { Budget } from "../engine/budget.js";
-import { toStepFailure, unwrap } from "../engine/failures.js";
+import { StepFailure, toStepFailure, unwrap } from "../engine/failures.js";
+import { HALT_FAILURE, haltChildWhen } from "../engine/halt.js";
 import type { TaskGate } from "../engine/task-gate.js";
 
 /** The workflow that starts the children: the run itself, or a group of a large map. */
 export interface Parent {
   gate: TaskGate;
   budget: Budget;
+  readonly halted: boolean;
 }
 
 /** What all the children of one stage share. */
-export interface Brood extends Pick<RunOptions, "live" | "trace"> {
+export interface ChildContext extends Pick<RunOptions, "live" | "trace"> {
   plan: ChildPlan;
   scope: string;
   sources: RerunSource[];
   payloadLimit: number;
+  /** Of the run that has the stage. Absent in format 1. */
+  owner?: Pick<ChildPlace, "lineage" | "address">;
+}
+
+/** Consecutive items, with the key of each if they are a map's. */
+export interface ItemPage extends Page<unknown> {
+  keys?: string[];
 }
 
 /** How some consecutive items went. With `failure` the stage fails, and `results` means nothing. */
@@ -32,24 +42,30 @@ export interface Outcome {
 }
 
 /** Even a map that collects errors stops for these. */
-const FATAL = new Set(["cancelled", "budget_exceeded", "unknown_pipeline", "unknown_stage"]);
+const FATAL = new Set(["cancelled", HALTED, "budget_exceeded", "unknown_pipeline", "unknown_stage"]);
 
-/** Runs jobs on `lanes`, each of which takes the next job when it is free, and starts none after a failure. */
-export async function runJobs<Job>(
+/**
+ * Runs jobs on `runners`, each of which takes the next job when it is free. After a failure none is started, and
+ * `shouldHalt` tells the ones that are under way.
+ */
+export async function runJobs<Job, Runner>(
   jobs: Job[],
-  lanes: number[],
-  payloadLimit: number,
-  work: (job: Job, lane: number) => Promise<Outcome>,
+  runners: Runner[],
+  { parent, context }: { parent: Parent; context: ChildContext },
+  work: (job: Job, shouldHalt: () => boolean, runner: Runner) => Promise<Outcome>,
 ): Promise<Outcome> {
+  const { payloadLimit, owner } = context;
   const outcomes: Outcome[] = [];
   const queue = jobs.entries();
   let failure: Outcome["failure"];
   let bytes = 0;
+  const shouldHalt = (): boolean => owner !== undefined && (parent.halted || failure !== undefined);
   await Promise.all(
-    lanes.map(async (lane) => {
+    runners.map(async (runner) => {
       for (const [index, job] of queue) {
+        if (parent.halted) failure ??= HALT_FAILURE;
         if (failure) return;
-        const outcome = await work(job, lane);
+        const outcome = await work(job, shouldHalt, runner);
         outcomes[index] = outcome;
         bytes += jsonBytes(outcome.results);
         failure ??= outcome.failure;
@@ -63,16 +79,20 @@ export async function runJobs<Job>(
 }
 
 /** Runs the stage's pipeline once for each item of a page. */
-export function runItems(parent: Parent, brood: Brood, page: Page<unknown>, concurrency: number): Promise<Outcome> {
-  const { plan, live, trace } = brood;
+export function runItems(parent: Parent, context: ChildContext, page: ItemPage, concurrency: number): Promise<Outcome> {
+  const { plan, live, trace } = context;
   const width = Math.min(concurrency, page.items.length);
-  const jobs = page.items.map((item, at) => ({ item, label: plan.map ? `${plan.id}[${page.offset + at}]` : plan.id }));
+  const jobs = page.items.map((item, at) => {
+    const label = plan.map ? `${plan.id}[${page.offset + at}]` : plan.id;
+    return { item, label, key: page.keys?.[at] };
+  });
 
-  return runJobs(jobs, Array(width).fill(1), brood.payloadLimit, async ({ item, label }) => {
-    const sources = childSources(brood.sources, plan.id, label);
-    const options: RunOptions = { version: plan.version, live, trace, sources, ...parent.budget.forChild(width) };
+  return runJobs(jobs, Array(width).fill(null), { parent, context }, async ({ item, label, key }, shouldHalt) => {
+    const origins = originsOf(context, label, key);
+    const options: RunOptions = { version: plan.version, live, trace, ...origins, ...parent.budget.forChild(width) };
     try {
-      const { output, usage } = await runChild<RunResult>(parent, brood, plan.pipeline, label, [item, options]);
+      const child = { type: plan.pipeline, label, args: [item, options], shouldHalt };
+      const { output, usage } = await runChild<RunResult>(parent, context, child);
       return { results: [{ ok: true, output }], usage };
     } catch (thrown) {
       const { usage, ...error } = childFailure(thrown);
@@ -83,18 +103,32 @@ export function runItems(parent: Parent, brood: Brood, page: Page<unknown>, conc
   });
 }
 
+/** The options by which a child finds its idempotency keys and its earlier runs. */
+function originsOf({ plan, sources, owner }: ChildContext, label: string, item: string | undefined): RunOptions {
+  if (!owner) return { sources: sourcesByPosition(sources, plan.id, label) };
+  const address = { ...owner.address, labels: [...owner.address.labels, label] };
+  return { place: { stage: plan.id, item, lineage: owner.lineage, sources, address } };
+}
+
+interface Child {
+  type: string;
+  label: string;
+  args: unknown[];
+  shouldHalt(): boolean;
+}
+
 export async function runChild<Result extends { usage: TokenUsage }>(
   { gate, budget }: Parent,
-  { scope, payloadLimit }: Brood,
-  type: string,
-  label: string,
-  args: unknown[],
+  { scope, payloadLimit, owner }: ChildContext,
+  { type, label, args, shouldHalt }: Child,
 ): Promise<Result> {
-  const workflowId = `${scope}/${label}`;
+  const workflowId = childWorkflowId(scope, label, owner ? FORMAT : 1);
   let usage: TokenUsage | undefined;
+  let stopWatching: (() => void) | undefined;
   try {
     for (let tries = 1; ; tries++) {
       await gate.take(1_000 + jsonBytes(args));
+      if (shouldHalt()) throw new StepFailure(HALT_FAILURE);
       const child = await startChild<(...args: unknown[]) => Promise<Result>>(type, {
         workflowId,
         args,
@@ -109,6 +143,7 @@ export async function runChild<Result extends { usage: TokenUsage }>(
       });
       if (child) {
         budget.started(workflowId);
+        if (owner) stopWatching = haltChildWhen(workflowId, shouldHalt);
         const result = await child.result();
         usage = result.usage;
         return result;
@@ -119,11 +154,13 @@ export async function runChild<Result extends { usage: TokenUsage }>(
     usage = childFailure(error).usage;
     throw error;
   } finally {
+    stopWatching?.();
     budget.ended(workflowId, totalTokens(usage));
   }
 }
 
 export function childFailure(error: unknown): Omit<RunFailure, "stages"> {
+  if (error instanceof StepFailure) return { ...error.failure, usage: NO_USAGE };
   const inner = unwrap(error);
   // A child is a Restage run, so the details of its failure are a RunFailure.
   const details = inner instanceof ApplicationFailure ? (inner.details?.[0] as RunFailure | undefined) : undefined;

@@ -1,34 +1,38 @@
 import { CancellationScope, workflowInfo } from "@temporalio/workflow";
 import type { Fact } from "../../src/protocol/facts.js";
+import { childScope } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_PAYLOAD_BYTES, SMALL_MAP } from "../../src/protocol/limits.js";
 import type { ChildPlan } from "../../src/protocol/plan.js";
-import { childScope } from "../../src/protocol/wire.js";
-import { type Run, sized } from "../engine/run.js";
+import { isFormat1, type StageState } from "../../src/protocol/state/run-state.js";
+import { endedBy } from "../engine/failures.js";
+import { sized, type WorkflowRun } from "../engine/run.js";
 import { refuseFullHistory, runStep } from "../engine/step.js";
-import { type Brood, type Outcome, runItems } from "./child-runs.js";
+import { type ChildContext, type ItemPage, type Outcome, runItems } from "./child-runs.js";
 import { runInGroups } from "./map-groups.js";
 
 /** Runs a `pipelineStage` or a `mapStage`: an activity makes the items, and each becomes a child run. */
-export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
-  const { id, timing, map } = plan;
-  await runStep(run, { id, name: id, summary: map ? "items" : "input", timing, input: run.inputOf(plan) });
-  const stage = run.state.stages.get(id);
-  if (!stage || stage.ended) return;
+export async function runChildStage(run: WorkflowRun, stage: StageState, plan: ChildPlan): Promise<void> {
+  const { id, map } = plan;
+  await runStep(run, { id, stage: plan, summary: map ? "items" : "input", input: run.inputOf(plan) });
+  if (stage.ended) return;
 
-  const { items } = stage;
+  const { items, itemKeys } = stage;
   // With no storage, each item is written to history again as a child's input.
   if (run.payloadLimit === MAX_PAYLOAD_BYTES) refuseFullHistory(jsonBytes(items));
   const { workflowId, originalExecutionRunId } = workflowInfo();
   const large = items.length > SMALL_MAP;
-  const brood: Brood = {
+  const format1 = isFormat1(run.state);
+  const page: ItemPage = { offset: 0, items, keys: format1 ? undefined : itemKeys };
+  const context: ChildContext = {
     plan,
-    scope: childScope(workflowId, originalExecutionRunId, run.options),
+    scope: childScope(workflowId, originalExecutionRunId, run.options.child !== undefined),
     sources: run.sourcesOf(id),
     payloadLimit: run.payloadLimit,
     // Nobody is shown the text of a large map's items.
     live: large ? undefined : run.options.live,
     trace: run.options.trace,
+    owner: format1 ? undefined : { lineage: run.lineage, address: run.address },
   };
 
   const progress: Extract<Fact, { type: "progress" }> = { type: "progress", done: 0, failed: 0, total: items.length };
@@ -38,12 +42,9 @@ export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
     progress.failed += results.filter(({ ok }) => !ok).length;
     await run.record(id, [{ ...progress }]);
   };
-  const concurrency = map?.concurrency ?? 1;
   const scope = new CancellationScope({ cancellable: true, timeout: plan.timeoutMs });
   const { results, usage, ...outcome } = await scope.run(() =>
-    large
-      ? runInGroups(run, brood, items, concurrency, reportProgress)
-      : runItems(run, brood, { offset: 0, items }, concurrency),
+    large ? runInGroups(run, context, page, reportProgress) : runItems(run, context, page, map?.concurrency ?? 1),
   );
   const timedOut = outcome.failure?.code === "cancelled" && scope.consideredCancelled && !run.state.cancelling;
   const failure = timedOut
@@ -54,5 +55,5 @@ export async function runChildStage(run: Run, plan: ChildPlan): Promise<void> {
     const outputs = map?.collect ? results : results.map((result) => (result.ok ? result.output : null));
     run.values.set(id, sized(map ? outputs : outputs[0]));
   }
-  await run.record(id, [{ type: "ended", status: failure ? "failed" : "completed", error: failure, usage }]);
+  await run.record(id, [{ ...(failure ? endedBy(failure) : { type: "ended", status: "completed" }), usage }]);
 }

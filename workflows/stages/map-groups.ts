@@ -1,13 +1,24 @@
-import { type Page, paginate } from "../../src/protocol/json.js";
+import { paginate } from "../../src/protocol/json.js";
 import { PAGE_BYTES, SMALL_MAP } from "../../src/protocol/limits.js";
 import { type RunOptions, WORKFLOW } from "../../src/protocol/wire.js";
 import { Budget } from "../engine/budget.js";
+import { onHaltSignal } from "../engine/halt.js";
 import { TaskGate } from "../engine/task-gate.js";
-import { type Brood, childFailure, type Outcome, type Parent, runChild, runItems, runJobs } from "./child-runs.js";
+import {
+  type ChildContext,
+  childFailure,
+  type ItemPage,
+  type Outcome,
+  type Parent,
+  runChild,
+  runItems,
+  runJobs,
+} from "./child-runs.js";
 
 export interface GroupArgs {
-  brood: Brood;
-  page: Page<unknown>;
+  /** Stored histories have the context under this name. */
+  brood: ChildContext;
+  page: ItemPage;
   concurrency: number;
   options: RunOptions;
 }
@@ -16,26 +27,34 @@ export interface GroupArgs {
 const SLOTS_PER_GROUP = 10;
 
 /** The workflow of one group of a large map's items. */
-export function runGroup({ brood, page, concurrency, options }: GroupArgs): Promise<Outcome> {
-  return runItems({ gate: new TaskGate(), budget: new Budget(options, () => 0) }, brood, page, concurrency);
+export function runGroup({ brood: context, page, concurrency, options }: GroupArgs): Promise<Outcome> {
+  const parent = { gate: new TaskGate(), budget: new Budget(options, () => 0), halted: false };
+  onHaltSignal(() => {
+    parent.halted = true;
+  });
+  return runItems(parent, context, page, concurrency);
 }
 
 /** Runs a large map as a tree, so that no single history holds an event for every item. */
 export function runInGroups(
   parent: Parent,
-  brood: Brood,
-  items: unknown[],
-  concurrency: number,
+  context: ChildContext,
+  { items, keys }: ItemPage,
   onGroup: (outcome: Outcome) => Promise<void>,
 ): Promise<Outcome> {
+  const concurrency = context.plan.map?.concurrency ?? 1;
   const count = Math.ceil(concurrency / SLOTS_PER_GROUP);
-  const lanes = Array.from({ length: count }, (_, lane) => Math.floor((concurrency + lane) / count));
+  const slotsOfRunners = Array.from({ length: count }, (_, runner) => Math.floor((concurrency + runner) / count));
   const size = Math.min(SMALL_MAP, Math.max(SLOTS_PER_GROUP, Math.ceil(items.length / count / 4)));
+  const pages = paginate(items, 2 * PAGE_BYTES, size);
 
-  return runJobs(paginate(items, 2 * PAGE_BYTES, size), lanes, brood.payloadLimit, async (page, slots) => {
-    const label = `${brood.plan.id}[${page.offset}-${page.offset + page.items.length - 1}]`;
-    const args: GroupArgs = { brood, page, concurrency: slots, options: parent.budget.forChild(count) };
-    const outcome = await runChild<Outcome>(parent, brood, WORKFLOW.group, label, [args]).catch((error: unknown) => {
+  return runJobs(pages, slotsOfRunners, { parent, context }, async (part, shouldHalt, slots) => {
+    const end = part.offset + part.items.length;
+    const label = `${context.plan.id}[${part.offset}-${end - 1}]`;
+    const page = { ...part, keys: keys?.slice(part.offset, end) };
+    const args: GroupArgs = { brood: context, page, concurrency: slots, options: parent.budget.forChild(count) };
+    const group = { type: WORKFLOW.group, label, args: [args], shouldHalt };
+    const outcome = await runChild<Outcome>(parent, context, group).catch((error: unknown) => {
       const { usage, ...failure } = childFailure(error);
       return { results: [], usage, failure };
     });

@@ -1,4 +1,4 @@
-import { scopedAbort } from "../../models/abort.js";
+import { scopedAbort } from "../../abort.js";
 import { classifyError } from "../../models/classify-error.js";
 import { type ConnectionOptions, connection, NO_RETRIES } from "../../models/openai/connection.js";
 import { scrubError } from "../../models/secrets.js";

@@ -28,10 +28,17 @@ function table(runs: RunSummary[], now: number): string {
     chars: NO_BORDERS,
     style: { head: [], border: [], "padding-left": 0, "padding-right": 2 },
   });
-  for (const { id, pipeline, state, startedAt, closedAt, waiting } of runs) {
+  for (const { id, pipeline, state, startedAt, closedAt, waiting, simulated } of runs) {
     const took = closedAt === undefined ? "" : duration(closedAt - startedAt);
     rows.push(
-      [id, pipeline, state, `${duration(now - startedAt)} ago`, took, waiting.join(" ")].map((cell) => oneLine(cell)),
+      [
+        id,
+        pipeline,
+        simulated ? `${state} (simulated)` : state,
+        `${duration(now - startedAt)} ago`,
+        took,
+        waiting.join(" "),
+      ].map((cell) => oneLine(cell)),
     );
   }
   return rows.toString().replace(/ +$/gm, "");

@@ -69,6 +69,7 @@ async function follow(run: Run, display: Display, { printResult }: { printResult
       display.close();
     }
     const result = await run.result({ signal });
+    if (result.simulated) console.error("This result is simulated: no model was asked, and its text is made up.");
     if (printResult) console.log(plainJson(result, process.stdout.isTTY ? 2 : undefined));
     return EXIT.ok;
   } catch (error) {

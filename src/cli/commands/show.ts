@@ -1,5 +1,4 @@
 import { connect, type Run, StageError } from "../../client/index.js";
-import { applyEvent, type RunView } from "../../client/run-view.js";
 import { EXIT } from "../exit-codes.js";
 import { ownFrames } from "../own-frames.js";
 import { oneLine, plainJson, plainText } from "../terminal/plain-text.js";
@@ -14,9 +13,7 @@ interface Ending {
 export async function show(runId: string, { json }: { json?: boolean }): Promise<number> {
   await using client = await connect();
   const run = client.get(runId);
-  const status = await run.status();
-  const view: RunView = new Map();
-  for await (const event of run.events({ follow: false })) applyEvent(view, event);
+  const { status, view } = await run.view();
   const ending = status.state === "running" ? {} : await endingOf(run);
 
   if (json) {
@@ -33,6 +30,7 @@ export async function show(runId: string, { json }: { json?: boolean }): Promise
   const facts = [pipeline, status.state, duration(now - status.startedAt), tokens(status.usage)];
   console.log(`${colors.bold(oneLine(status.id))}  ${oneLine(facts.join(" · "))}\n`);
   for (const stage of view.values()) console.log(stageReport(run.id, stage, now, colors));
+  if (status.problem) console.log(`\n${colors.red(plainText(status.problem))}`);
   if (ending.error) console.log(`\n${colors.red(plainText([ending.error.message, ...ending.error.stack].join("\n")))}`);
   if ("output" in ending) console.log(`\n${colors.bold("Output")}\n${plainJson(ending.output, 2)}`);
   return EXIT.ok;

@@ -17,14 +17,7 @@ export async function cancel(runId: string, { json }: { json?: boolean }): Promi
 export async function answer(runId: string, name: string, options: { value: string }): Promise<number> {
   const value = await readJson("--value", options.value);
   await using client = await connect();
-  const run = client.get(runId);
-  const { waiting } = await run.status();
-
-  // A stage's name stands for its one open approval. The items of a large map are not listed, but can be answered.
-  const open = waiting.filter(({ stageId }) => stageId === name).map(({ approvalId }) => approvalId);
-  if (open.length > 1) throw new Error(`Stage "${name}" waits for several answers. Name one: ${open.join(", ")}`);
-  const approvalId = open[0] ?? name;
-  await run.answer(approvalId, value);
-  console.log(oneLine(`Answered ${approvalId}.`));
+  await client.get(runId).answer(name, value);
+  console.log(oneLine(`Answered ${name}.`));
   return EXIT.ok;
 }

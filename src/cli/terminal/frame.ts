@@ -63,7 +63,7 @@ function detail(runId: string, stage: StageView, count: number, { columns, color
     ...stage.tools.slice(-3).map((call) => colors.dim(oneLine(`${call.tool}(${call.arguments})`, width))),
     plainText(tail(answer, count * width)).trimEnd(),
     ...stage.warnings.slice(-1).map(({ message }) => colors.yellow(oneLine(message, 500))),
-    ...stage.waiting.flatMap(({ approvalId, question }) => [
+    ...[...stage.waiting.values()].flatMap(({ approvalId, question }) => [
       colors.yellow(oneLine(plainJson(question), 500)),
       answerCommand(runId, approvalId),
     ]),

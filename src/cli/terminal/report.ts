@@ -27,7 +27,7 @@ export function stageReport(runId: string, stage: StageView, now: number, colors
       ];
     }),
     ...stage.warnings.map(({ code, message }) => colors.yellow(plainText(`${code}: ${message}`))),
-    ...stage.waiting.flatMap(({ approvalId, question }) => [
+    ...[...stage.waiting.values()].flatMap(({ approvalId, question }) => [
       colors.yellow(`asks ${plainJson(question)}`),
       `Answer with: ${answerCommand(runId, approvalId)}`,
     ]),

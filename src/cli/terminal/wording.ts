@@ -15,7 +15,8 @@ export function counted(count: number, noun: string): string {
 }
 
 export function tokens(usage: TokenUsage): string {
-  return `${usage.unknown ? "at least " : ""}${counted(totalTokens(usage), "token")}`;
+  const count = `${usage.unknown ? "at least " : ""}${counted(totalTokens(usage), "token")}`;
+  return usage.simulated ? `${count} (simulated)` : count;
 }
 
 export function duration(ms: number): string {
@@ -33,7 +34,7 @@ export function answerCommand(runId: string, approvalId: string): string {
 /** A stage on one line: `✓ classify  1.2s · 310 tokens · attempt 2`. */
 export function stageHeading(stage: StageView, now: number, colors: Colors, nameWidth = 0): string {
   const mark = {
-    running: stage.waiting.length > 0 ? colors.yellow("?") : colors.cyan("●"),
+    running: stage.waiting.size > 0 ? colors.yellow("?") : colors.cyan("●"),
     completed: colors.green("✓"),
     failed: colors.red("✗"),
     skipped: colors.dim("-"),

@@ -1,6 +1,6 @@
 import { addAbortListener } from "node:events";
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
-import { scopedAbort } from "../abort.js";
+import { scopedAbort } from "../../abort.js";
 import { amendError, ModelError } from "../model-error.js";
 import type { RoundRequest } from "../round.js";
 import { type FollowOptions, follow } from "./follow.js";

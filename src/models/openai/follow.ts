@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Response } from "openai/resources/responses/responses";
-import { scopedAbort } from "../abort.js";
+import { scopedAbort } from "../../abort.js";
 import { amendError, ModelError } from "../model-error.js";
 import { EventReader } from "./event-reader.js";
 import { pauseMs, ReadPatience } from "./patience.js";

@@ -1,6 +1,6 @@
 import type { APIPromise, OpenAI } from "openai";
 import type { Response, ResponseCreateParams, ResponseStreamEvent } from "openai/resources/responses/responses";
-import { scopedAbort } from "../abort.js";
+import { scopedAbort } from "../../abort.js";
 import { parseJson } from "../answer.js";
 import { classifyError, readFault, tooSlowUnstreamed } from "../classify-error.js";
 import { amendError, type ModelError } from "../model-error.js";

@@ -1,30 +1,52 @@
-import type { FailedFact, ModelFact, Sender } from "../facts.js";
+// What the facts of a model call mean for a stage's report and events. The call's own states are in model-call.ts.
+import type { FailedFact, ModelFact, RequestedFact, Sender } from "../facts.js";
 import { toolStep } from "../steps.js";
 import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../usage.js";
-import { type RunState, type Scene, type StageState, stepState } from "./run-state.js";
+import { type CallInput, type SavedResponse, transition } from "./model-call.js";
+import { type FactContext, isFormat1, type RunState, type StageState, stepState } from "./run-state.js";
+import { currentRound } from "./tool-rounds.js";
 
-function senderKey(sender: Sender | undefined, step: string): string {
+function executionKey(sender: Sender | undefined, step: string): string {
   return `${step} ${sender?.runId} ${sender?.attempt}`;
 }
 
-function charge(run: RunState, { report, call }: StageState, usage: TokenUsage): void {
+/** The only place where a call changes its phase. */
+function advance(run: RunState, stage: StageState, input: CallInput): void {
+  const { phase, abandoned } = transition(stage.call.phase, input);
+  stage.call.phase = phase;
+  if (abandoned) abandon(run, stage, abandoned);
+}
+
+function abandon(run: RunState, stage: StageState, response: SavedResponse): void {
+  const { request, responseId } = response;
+  stage.call.unread = response;
+  if (run.orphans.some((orphan) => orphan.responseId === responseId)) return;
+  run.orphans.push({ stage: stage.plan.id, model: request.model, responseId });
+}
+
+/** Adds usage to the stage, under the model of the request that is open. */
+function charge(run: RunState, { report, call }: StageState, counted: TokenUsage): void {
+  const model = call.phase.name === "idle" ? undefined : call.phase.request.model;
+  const usage = model?.simulated ? { ...counted, simulated: true } : counted;
   report.usage = sumUsage([report.usage, usage]);
   call.attemptUsage = sumUsage([call.attemptUsage, usage]);
   run.tokens += totalTokens(usage);
+  const billed = totalTokens(usage) > 0 || usage.unknown;
+  if (!model || !billed || isFormat1(run)) return;
+  const before = new Map(Object.entries(report.usageByModel ?? {})).get(model.name);
+  report.usageByModel = { ...report.usageByModel, [model.name]: sumUsage([before, usage]) };
 }
 
-/** Marks the stage's open response, if it has a saved one, to be cancelled. */
-export function abandonResponse(run: RunState, { plan, call: { open } }: StageState): void {
-  if (open?.responseId === undefined || run.orphans.some(({ responseId }) => responseId === open.responseId)) return;
-  run.orphans.push({ stage: plan.id, model: open.model, responseId: open.responseId });
+/** Has the stage's saved response cancelled, without waiting for its execution to hear of the run's cancel. */
+export function cancelResponse(run: RunState, stage: StageState): void {
+  if (stage.call.phase.name === "saved") abandon(run, stage, stage.call.phase);
 }
 
 /** Gives up a request whose end will never be heard of. */
 export function dropRequest(run: RunState, stage: StageState): void {
-  if (!stage.call.open) return;
-  abandonResponse(run, stage);
+  if (stage.call.phase.name === "idle") return;
   charge(run, stage, UNKNOWN_USAGE);
-  stage.call.open = undefined;
+  advance(run, stage, { type: "dropped" });
 }
 
 /** The chunks, or the part of one, that lie past what has been seen. After a gap there are none. */
@@ -39,112 +61,137 @@ export function unseenChunks(seen: number, offset: number, chunks: string[]): st
 }
 
 /**
- * What an execution that has been replaced can still contribute: the id of its response. That is adopted while
- * its request is the open one, and otherwise only recorded to be cancelled.
+ * An execution that has been replaced can still contribute the id of its response. The id is adopted while its request
+ * is the open one, and otherwise only recorded to be cancelled.
  */
-export function applyLateFact(scene: Scene, fact: ModelFact): void {
-  if (fact.type !== "saved" && fact.type !== "created") return;
-  const { run, stage, report } = scene;
-  const { open, asked, responseIds } = stage.call;
-  const sender = senderKey(report.from, report.step);
-  if (open && senderKey(open.from, open.step) === sender) applyModelFact(scene, fact);
-  else if (fact.type === "saved" && !responseIds.has(fact.responseId)) {
+export function applyLateFact(context: FactContext, fact: ModelFact): void {
+  const { run, stage, report } = context;
+  const { phase, asked, responseIds } = stage.call;
+  const sender = executionKey(report.from, report.step);
+  if (phase.name !== "idle" && executionKey(phase.request.sender, phase.request.step) === sender) {
+    applyModelFact(context, fact);
+  } else if (fact.type === "saved" && !responseIds.has(fact.responseId)) {
     responseIds.add(fact.responseId);
-    run.orphans.push({ stage: stage.plan.id, model: asked.get(sender) ?? 0, responseId: fact.responseId });
+    const model = asked.get(sender) ?? { name: "", index: 0 };
+    run.orphans.push({ stage: stage.plan.id, model, responseId: fact.responseId });
   }
 }
 
-export function applyModelFact({ run, stage, report, emit }: Scene, fact: ModelFact): void {
-  const { call, plan } = stage;
-  const prompts = () => ({ system: call.prompts.system, user: call.prompts.user + call.suffix });
-  const announce = (responseId: string) => {
-    stage.report.responseId = responseId;
-    if (!call.announced) emit({ kind: "stage:llm-response-created", attempt: stage.report.attempts, responseId });
-    call.announced = true;
-  };
+export function applyModelFact(context: FactContext, fact: ModelFact): void {
+  const { run, stage, report, emit } = context;
+  const { call } = stage;
+  const { phase } = call;
+  const attempt = stage.report.attempts;
 
   switch (fact.type) {
-    case "requested": {
-      const { model, digest } = fact;
-      dropRequest(run, stage);
-      call.open = { model, digest, offset: 0, step: report.step, from: report.from, runId: report.from?.runId };
-      call.asked.set(senderKey(report.from, report.step), model);
-      call.prompts = fact.prompts ?? call.prompts;
-      call.promptDigest = fact.promptDigest;
-      call.suffix = fact.suffix ?? "";
-      stage.report.responseId = undefined;
-      stage.report.model = plan.kind === "llm" ? plan.models[model] : undefined;
-      if (call.inAttempt) return;
-      Object.assign(call, { inAttempt: true, announced: false, attemptUsage: undefined });
-      emit({ kind: "stage:llm-request", attempt: ++stage.report.attempts, prompts: prompts() });
+    case "requested":
+      applyRequest(context, fact);
       return;
-    }
+    case "conversation":
+      call.conversation = fact.conversation;
+      stage.basis.opening = fact.opening;
+      break;
+    case "awaiting-id":
+      break;
     case "saved":
-      if (call.open) call.open.responseId = fact.responseId;
       call.responseIds.add(fact.responseId);
       stage.report.responseId = fact.responseId;
-      if (run.cancelling) abandonResponse(run, stage);
-      return;
+      break;
     case "created":
-      announce(fact.responseId);
-      return;
+      announce(context, fact.responseId);
+      break;
     case "resumed":
-      if (call.open?.responseId === undefined) return;
-      emit({ kind: "stage:llm-resumed", attempt: stage.report.attempts, responseId: call.open.responseId });
-      return;
+      if (phase.name === "saved") emit({ kind: "stage:llm-resumed", attempt, responseId: phase.responseId });
+      break;
     case "text":
-      if (!call.open) return;
-      if (report.from) run.textBatches++;
-      for (const delta of unseenChunks(call.open.offset, fact.offset, fact.chunks)) {
-        call.open.offset += delta.length;
-        emit({ kind: "stage:llm-text-delta", attempt: stage.report.attempts, delta });
+      for (const delta of phase.name === "idle" ? [] : unseenChunks(phase.textLength, fact.offset, fact.chunks)) {
+        emit({ kind: "stage:llm-text-delta", attempt, delta });
       }
-      return;
-    case "called-tools":
+      break;
+    case "called-tools": {
+      const round = currentRound(stage);
       charge(run, stage, fact.usage);
-      call.open = undefined;
-      call.rounds++;
+      call.rounds.push(fact);
+      stage.report.model ??= fact.reusedFrom;
       for (const [index, toolCall] of fact.calls.entries()) {
-        stepState(run, toolStep(plan.id, call.rounds, index)).toolCall = toolCall;
+        stepState(run, toolStep(stage.plan.id, round, index)).toolCall = toolCall;
         const { id: callId, name: tool } = toolCall;
-        emit({ kind: "stage:tool-call", round: call.rounds, callId, tool, arguments: toolCall.arguments });
+        emit({ kind: "stage:tool-call", round, callId, tool, arguments: toolCall.arguments });
       }
-      return;
+      break;
+    }
     case "answered": {
       const { responseId, validationError } = fact;
       charge(run, stage, fact.usage);
-      call.open = undefined;
       call.feedback = validationError;
-      if (responseId !== undefined) announce(responseId);
+      if (validationError === undefined && "output" in fact) stage.basis.raw = fact.output;
+      if (responseId !== undefined) announce(context, responseId);
       emit({
         kind: "stage:llm-call",
-        attempt: stage.report.attempts,
-        prompts: prompts(),
+        attempt,
+        prompts: { system: call.prompts.system, user: call.prompts.user + call.suffix },
         output: "output" in fact ? fact.output : report.facts.find((other) => other.type === "ended")?.value,
         tokenUsage: call.attemptUsage ?? NO_USAGE,
         ...(responseId !== undefined && { rawResponseId: responseId }),
         ...(validationError !== undefined && { validationError }),
       });
+      break;
     }
+    default:
+      // A fact of a later release, or of no release at all.
+      fact satisfies never;
+      return;
   }
+  advance(run, stage, fact);
+  if (fact.type === "saved" && run.cancelling) cancelResponse(run, stage);
 }
 
-export function applyModelFailure({ run, stage, step, emit }: Scene, fact: FailedFact): void {
+function applyRequest({ run, stage, report, emit }: FactContext, fact: RequestedFact): void {
+  const { call, plan } = stage;
+  const { digest, inherited } = fact;
+  const model = fact.madeBy ?? { index: fact.model, name: (plan.kind === "llm" && plan.models[fact.model]) || "" };
+  dropRequest(run, stage);
+  advance(run, stage, {
+    type: "requested",
+    request: { model, digest, inherited, step: report.step, sender: report.from },
+  });
+  call.asked.set(executionKey(report.from, report.step), model);
+  call.prompts = fact.prompts ?? call.prompts;
+  call.promptDigest = fact.promptDigest;
+  call.suffix = fact.suffix ?? "";
+  // In format 1 the stage's very first request is all there is to go by.
+  stage.basis.opening = fact.opening ?? stage.basis.opening ?? { firstChoice: model.name, digest };
+  stage.report.responseId = undefined;
+  stage.report.model = model.name;
+  if (call.inAttempt) return;
+  Object.assign(call, { inAttempt: true, announced: false, attemptUsage: undefined });
+  const prompts = { system: call.prompts.system, user: call.prompts.user + call.suffix };
+  emit({ kind: "stage:llm-request", attempt: ++stage.report.attempts, prompts });
+}
+
+function announce({ stage: { call, report }, emit }: FactContext, responseId: string): void {
+  report.responseId = responseId;
+  if (!call.announced) emit({ kind: "stage:llm-response-created", attempt: report.attempts, responseId });
+  call.announced = true;
+}
+
+export function applyModelFailure({ run, stage, step, emit }: FactContext, fact: FailedFact): void {
   const { call, report } = stage;
   if (fact.next === "resume") {
     emit({ kind: "stage:warning", code: fact.code, message: fact.message });
     return;
   }
-  if (fact.abandoned) abandonResponse(run, stage);
-  if (call.open) charge(run, stage, fact.usage ?? (fact.billed ? UNKNOWN_USAGE : NO_USAGE));
+  if (call.phase.name !== "idle") charge(run, stage, fact.usage ?? (fact.billed ? UNKNOWN_USAGE : NO_USAGE));
+  if (call.phase.name === "saved" && fact.unjudged) call.unread = call.phase;
+  advance(run, stage, fact);
   // The stage's own code, such as its prompt, can fail before there is a request.
   if (!call.inAttempt && fact.billed) report.attempts++;
-  call.open = undefined;
   call.inAttempt = false;
   if (fact.next === "stop" || run.cancelling) return;
   emit({ kind: "stage:retry", attempt: report.attempts, reason: fact.code });
   if (fact.next !== "fallback") return;
-  emit({ kind: "stage:llm-fallback", attempt: report.attempts, model: report.model ?? "" });
-  call.fallbacks++;
+  const model = fact.model ?? [...call.asked.values()].at(-1) ?? { name: "", index: 0 };
+  emit({ kind: "stage:llm-fallback", attempt: report.attempts, model: model.name });
+  call.givenUp = [...call.givenUp, model];
   Object.assign(step, { failures: 0, billed: 0 });
 }

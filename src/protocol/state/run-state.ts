@@ -1,9 +1,21 @@
 import type { PipelineEvent, Prompts } from "../events.js";
-import type { EndedFact, Planned, PlannedToolCall, Report, Sender } from "../facts.js";
-import type { Plan, StagePlan } from "../plan.js";
-import type { StageReport } from "../result.js";
-import type { OpenRequest } from "../steps.js";
+import type {
+  Basis,
+  CalledToolsFact,
+  EndedFact,
+  Planned,
+  PlannedToolCall,
+  RecordedConversation,
+  Report,
+  Sender,
+  ToolOutcome,
+} from "../facts.js";
+import type { ModelRef } from "../identity.js";
+import type { StagePlan } from "../plan.js";
+import type { RunResult, StageReport } from "../result.js";
 import { sumUsage, type TokenUsage } from "../usage.js";
+import type { OpenApprovals } from "./approvals.js";
+import { type CallPhase, IDLE, type SavedResponse } from "./model-call.js";
 
 export interface StepState {
   scheduled: boolean;
@@ -15,56 +27,65 @@ export interface StepState {
   pastRuns: string[];
   failures: number;
   billed: number;
+  /** Nothing is running: the last attempt has failed, or no worker has the stage, and no execution has been heard from since. */
+  resting: boolean;
   toolCall?: PlannedToolCall;
+  toolOutcome?: ToolOutcome;
 }
 
 /** A model stage's dealings with its models. An attempt lasts, over any number of tool rounds, until it fails. */
 export interface CallState {
+  phase: CallPhase;
   inAttempt: boolean;
   attemptUsage?: TokenUsage;
   /** Whether this attempt's `stage:llm-response-created` has gone out. */
   announced: boolean;
-  rounds: number;
-  fallbacks: number;
+  conversation?: RecordedConversation;
+  /** The rounds that ended in tool calls. */
+  rounds: CalledToolsFact[];
+  givenUp: ModelRef[];
   prompts: Prompts;
   promptDigest?: string;
   suffix: string;
   feedback?: string;
-  open?: OpenRequest & { step: string; from?: Sender };
   /** The model that each execution asked, for an id that arrives after its request was given up. */
-  asked: Map<string, number>;
+  asked: Map<string, ModelRef>;
   responseIds: Set<string>;
+  /** The last response that was paid for and never judged. A rerun may pick it up. */
+  unread?: SavedResponse;
 }
 
 export interface StageState {
   plan: StagePlan;
   report: StageReport;
   call: CallState;
+  basis: Basis;
+  /** The id of the stage's first question. It is `null` if an earlier run with the same run id has asked one. */
+  firstApprovalId?: string | null;
   ended?: EndedFact;
   items: unknown[];
+  itemKeys: string[];
 }
 
 /** A response that nobody will read, and that should be cancelled. */
 export interface Orphan {
   stage: string;
-  model: number;
+  model: ModelRef;
   responseId: string;
 }
 
-export interface RunState {
+export interface RunState extends Partial<Omit<Planned, "payloadLimit">> {
   pipeline: string;
-  plan?: Plan;
-  parsed?: Planned["parsed"];
   stages: Map<string, StageState>;
   /** For each stage, the stages that cannot run without it. */
   dependants: Map<string, StageState[]>;
   steps: Map<string, StepState>;
-  /** Open approvals, by id. */
-  waiting: Map<string, { stage: string; question: unknown }>;
+  waiting: OpenApprovals;
   orphans: Orphan[];
   /** What this run's own model calls have used, without its children's. */
   tokens: number;
-  textBatches: number;
+  /** How many signals its steps have sent. */
+  signals: number;
   cancelling: boolean;
 }
 
@@ -74,7 +95,7 @@ type WithoutPlace<Event> = Event extends { stageId: string } ? Omit<Event, "at" 
 export type Emit = (event: WithoutPlace<PipelineEvent>) => void;
 
 /** Where a fact is applied. */
-export interface Scene {
+export interface FactContext {
   run: RunState;
   stage: StageState;
   step: StepState;
@@ -91,7 +112,7 @@ export function newRunState(pipeline: string): RunState {
     waiting: new Map(),
     orphans: [],
     tokens: 0,
-    textBatches: 0,
+    signals: 0,
     cancelling: false,
   };
 }
@@ -100,12 +121,15 @@ export function newStageState(plan: StagePlan): StageState {
   return {
     plan,
     report: { status: "pending", attempts: 0 },
+    basis: {},
     items: [],
+    itemKeys: [],
     call: {
+      phase: IDLE,
       inAttempt: false,
       announced: false,
-      rounds: 0,
-      fallbacks: 0,
+      rounds: [],
+      givenUp: [],
       prompts: { system: "", user: "" },
       suffix: "",
       asked: new Map(),
@@ -115,12 +139,25 @@ export function newStageState(plan: StagePlan): StageState {
 }
 
 export function stepState(run: RunState, id: string): StepState {
-  const step = run.steps.get(id) ?? { scheduled: false, held: [], pastRuns: [], failures: 0, billed: 0 };
+  const step = run.steps.get(id) ?? {
+    scheduled: false,
+    held: [],
+    pastRuns: [],
+    failures: 0,
+    billed: 0,
+    resting: false,
+  };
   run.steps.set(id, step);
   return step;
 }
 
-export function summarise(run: RunState): { usage: TokenUsage; stages: Record<string, StageReport> } {
+/** Whether the run follows the rules of format 1, which it must if its history is to replay. */
+export function isFormat1(run: RunState): boolean {
+  return run.plan?.format === 1;
+}
+
+export function summarise(run: RunState): Omit<RunResult, "output"> {
   const reports = [...run.stages].map(([id, { report }]) => [id, report] as const);
-  return { usage: sumUsage(reports.map(([, { usage }]) => usage)), stages: Object.fromEntries(reports) };
+  const usage = sumUsage(reports.map(([, report]) => report.usage));
+  return { usage, stages: Object.fromEntries(reports), ...(usage.simulated && { simulated: true }) };
 }

@@ -7,14 +7,17 @@ const SCOPE_ENDED = new DOMException("The request is no longer needed.", "AbortE
  * A controller that follows a signal until it is disposed of, and aborts then. SDKs never take their listeners off a
  * signal, so each request is given one of these instead of the caller's own, which may be long-lived.
  */
-export function scopedAbort(parent: AbortSignal | undefined): AbortController & Disposable {
+export function scopedAbort(
+  parent: AbortSignal | undefined,
+  { abortsOnDispose = true } = {},
+): AbortController & Disposable {
   const controller = new AbortController();
   if (parent?.aborted) controller.abort(parent.reason);
   const listener = parent && addAbortListener(parent, () => controller.abort(parent.reason));
   return Object.assign(controller, {
     [Symbol.dispose]() {
       listener?.[Symbol.dispose]();
-      controller.abort(SCOPE_ENDED);
+      if (abortsOnDispose) controller.abort(SCOPE_ENDED);
     },
   });
 }

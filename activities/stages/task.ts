@@ -1,0 +1,38 @@
+import type { StageContext, TaskDefinition } from "../../src/pipeline/definition.js";
+import type { Fact } from "../../src/protocol/facts.js";
+import { clip, messageOf } from "../../src/protocol/text.js";
+import { digestOf } from "../execution/digest.js";
+import type { TakeSignal } from "../execution/own-code.js";
+import { asJson } from "../execution/values.js";
+import { completedFromSameNeeds, reusedEnding } from "../reuse/earlier-stages.js";
+import type { StepContext } from "../worker-state.js";
+
+/** Runs a stage of the user's code, unless an earlier run has its result. */
+export async function runTask(context: StepContext, stage: TaskDefinition, takeSignal: TakeSignal): Promise<Fact[]> {
+  const { execution, input, needsDigest } = context;
+  const source = stage.source && digestOf(stage.source);
+  for await (const { run, stage: earlier } of completedFromSameNeeds(context)) {
+    const sameVersion = run.state.plan?.version === execution.args.version;
+    const sameCode = sameVersion || (source !== undefined && earlier.basis.source === source);
+    if (earlier.plan.kind === "task" && sameCode)
+      return [reusedEnding(context, earlier, earlier.ended?.value, earlier.basis)];
+  }
+
+  const given: StageContext = {
+    get signal() {
+      return takeSignal();
+    },
+    idempotencyKey: digestOf(execution.stageIdentity),
+    attempt: execution.memory.attempt,
+    reports: input.reports,
+    warn(code, message) {
+      execution.outbox.add({
+        type: "warning",
+        code: clip(messageOf(code), 200),
+        message: clip(messageOf(message), 2_000),
+      });
+    },
+  };
+  const value = asJson(await stage.run(input.needs, given), "output");
+  return [{ type: "ended", status: "completed", value, digest: needsDigest, basis: { source } }];
+}

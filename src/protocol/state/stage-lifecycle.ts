@@ -1,0 +1,55 @@
+import type { EndedFact } from "../facts.js";
+import { dropRequest } from "./apply-model-fact.js";
+import { type Emit, isFormat1, type RunState, type StageState, type StepState } from "./run-state.js";
+import { callsOfRound } from "./tool-rounds.js";
+
+export type Emitters = (stage: StageState) => Emit;
+
+export function startStage(stage: StageState, emit: Emit): void {
+  if (stage.report.status !== "pending") return;
+  stage.report.status = "running";
+  if (stage.plan.kind !== "llm") stage.report.attempts = 1;
+  emit({ kind: "stage:start" });
+}
+
+/** Ends a stage, and skips every stage that cannot run without it if it did not complete. */
+export function endStage(run: RunState, stage: StageState, fact: EndedFact, emitter: Emitters): void {
+  if (stage.ended) return;
+  const emit = emitter(stage);
+  const { report } = stage;
+  const { status, error, usage, reused } = fact;
+  startStage(stage, emit);
+  dropRequest(run, stage);
+  stage.ended = fact;
+  Object.assign(stage.basis, fact.basis);
+  // A rerun needs only the keys of a map's items, but format 1 recorded none.
+  if (!isFormat1(run)) stage.items = [];
+  Object.assign(report, { status }, usage && { usage }, reused && { ...reused, reused: true });
+  if ((status === "skipped" && !fact.halted) || reused) report.attempts = 0;
+
+  if (reused) emit({ kind: "stage:reused" });
+  for (const what of (status === "failed" || fact.halted) && !isFormat1(run) ? unfinishedCode(run, stage) : []) {
+    report.outcomeUnknown = true;
+    const message = `${what} had not ended when the stage did, so it is not known whether it took effect.`;
+    emit({ kind: "stage:warning", code: "outcome_unknown", message });
+  }
+  if (error) {
+    report.error = error;
+    emit({ kind: "stage:error", code: error.code, message: error.message });
+  }
+  emit({ kind: "stage:end", status, ...(report.usage && { tokenUsage: report.usage }) });
+  if (status === "completed") return;
+  for (const dependant of run.dependants.get(stage.plan.id) ?? []) {
+    endStage(run, dependant, { type: "ended", status: "skipped" }, emitter);
+  }
+}
+
+/** Names the user's code that was handed to a worker, and has not been heard to end. */
+function unfinishedCode(run: RunState, stage: StageState): string[] {
+  const isUnfinished = (step: StepState | undefined): boolean =>
+    step?.scheduled === true && !step.resting && !step.toolOutcome;
+  if (stage.plan.kind === "task") return isUnfinished(run.steps.get(stage.plan.id)) ? ["The stage's code"] : [];
+  return callsOfRound(run, stage, stage.call.rounds.length)
+    .filter(({ state }) => isUnfinished(state))
+    .map(({ call }) => `The call ${call.id} of tool "${call.name}", with idempotency key ${call.key},`);
+}

@@ -1,0 +1,37 @@
+import type { PlannedToolCall, ToolOutcome } from "../facts.js";
+import { toolStep } from "../steps.js";
+import type { Message } from "../transcript.js";
+import type { RunState, StageState, StepState } from "./run-state.js";
+
+export interface RoundCall {
+  step: string;
+  call: PlannedToolCall;
+  state?: StepState;
+}
+
+/** The round that a model stage is in, counted from 1. */
+export function currentRound({ call }: StageState): number {
+  return call.rounds.length + 1;
+}
+
+export function callsOfRound(run: RunState, { plan, call }: StageState, round: number): RoundCall[] {
+  return (call.rounds[round - 1]?.calls ?? []).map((each, index) => {
+    const step = toolStep(plan.id, round, index);
+    return { step, call: each, state: run.steps.get(step) };
+  });
+}
+
+/** What one round adds to the conversation: the model's turn, and the result of each call that has one. */
+export function messagesOfRound(run: RunState, stage: StageState, round: number): Message[] {
+  const turn = stage.call.rounds[round - 1];
+  if (!turn) return [];
+  const toolCalls = turn.calls.map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
+  const results = callsOfRound(run, stage, round).flatMap(({ call, state }) =>
+    state?.toolOutcome ? [resultMessage(call, state.toolOutcome)] : [],
+  );
+  return [{ role: "assistant", content: turn.text, toolCalls, providerState: turn.providerState }, ...results];
+}
+
+function resultMessage({ id, name }: PlannedToolCall, { result, isError }: ToolOutcome): Message {
+  return { role: "tool", toolCallId: id, name, content: result, isError };
+}
