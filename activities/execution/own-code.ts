@@ -38,12 +38,17 @@ export async function runOwnCode(
   } catch (error) {
     if (execution.stopped !== "cancelled" || execution.context.info.isLocal) throw error;
     const ending = await Promise.race([running.catch(() => "threw" as const), sleep(CANCEL_GRACE_MS)]);
-    // What code returns after it has seen the signal may be half a result, which a rerun must not reuse.
-    if (Array.isArray(ending) && !heedsSignal) return ending;
+    if (Array.isArray(ending)) return heedsSignal ? ending.map(notToBeReused) : ending;
     // Without this fact the run reports that the outcome is unknown.
     if (ending === "threw") {
       execution.outbox.add({ type: "failed", code: "cancelled", message: "the run was cancelled.", next: "stop" });
     }
     throw error;
   }
+}
+
+/** What code returns after it has seen the signal may be half a result. It is recorded, and a rerun runs the code again. */
+function notToBeReused(fact: Fact): Fact {
+  if (fact.type === "ended") return { ...fact, digest: undefined };
+  return fact.type === "tool-result" ? { ...fact, afterAbort: true } : fact;
 }

@@ -89,7 +89,9 @@ async function reuseToolRound(
         arguments: call.arguments,
         key: keyOfCall(call, run.start.origin, step),
       };
-      return state?.toolOutcome ? { ...same, earlier: state.toolOutcome } : planCall(context, stage, same);
+      const done = state?.toolResult;
+      if (!done || done.afterAbort) return planCall(context, stage, same);
+      return { ...same, earlier: { result: done.result, isError: done.isError } };
     }),
   );
   const usage = { ...NO_USAGE, simulated: earlier.report.usage?.simulated };

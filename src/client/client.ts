@@ -3,6 +3,7 @@ import type { DataConverter } from "@temporalio/common";
 import type { Pipeline } from "../pipeline/definition.js";
 import { isPipeline } from "../pipeline/pipeline.js";
 import type { PipelineDescription } from "../protocol/wire.js";
+import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
@@ -89,13 +90,13 @@ export async function connect(options: ConnectOptions = {}): Promise<RestageClie
   if (client) return new RestageClient(new Session(client, taskQueue, onNoWorker));
 
   const settings = temporalSettings(options);
-  // The SDK means to raise this limit from 4 MB, but leaves the prefix out.
-  const channelArgs = { "grpc.max_receive_message_length": 128 * 1024 * 1024 };
-  const connection = await Connection.connect({ connectTimeout: "5s", ...settings.connection, channelArgs }).catch(
-    (cause: unknown) => {
-      throw unreachable(settings.connection.address, cause);
-    },
-  );
+  const connection = await Connection.connect({
+    connectTimeout: "5s",
+    ...settings.connection,
+    ...LARGE_MESSAGES,
+  }).catch((cause: unknown) => {
+    throw unreachable(settings.connection.address, cause);
+  });
   const namespace = options.namespace ?? settings.namespace;
   const temporal = new Client({ connection, namespace, dataConverter: withStorage(options.dataConverter) });
   return new RestageClient(new Session(temporal, taskQueue, onNoWorker), connection);

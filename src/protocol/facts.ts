@@ -138,6 +138,8 @@ export interface ToolResultFact extends ToolOutcome {
   type: "tool-result";
   callId: string;
   tool: string;
+  /** The tool returned after its signal had fired, so a rerun does not rely on the result. */
+  afterAbort?: boolean;
 }
 
 /** Something that happened in a step. Facts are all that a run's state and events are made from. */

@@ -19,7 +19,7 @@ export function isNotFound(error: unknown): boolean {
 }
 
 /** The reply was over the connection's own limit on a message. It has the code of an overload, but does not pass. */
-export function isTooLarge(error: unknown): boolean {
+function isTooLarge(error: unknown): boolean {
   const { code, message = "" } = grpcError(error) ?? {};
   return code === GRPC.resourceExhausted && /larger than|too large/i.test(message);
 }

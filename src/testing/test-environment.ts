@@ -3,6 +3,7 @@ import { IllegalStateError } from "@temporalio/common";
 import { DefaultLogger, NativeConnection, Runtime } from "@temporalio/worker";
 import { connect, type RestageClient } from "../client/index.js";
 import type { Pipeline } from "../pipeline/definition.js";
+import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, withStorage } from "../temporal/settings.js";
 import { createWorker } from "../worker/index.js";
 import { type Simulator, type SimulatorOptions, startSimulator } from "./simulator/index.js";
@@ -61,7 +62,7 @@ export async function createTestEnvironment(options: TestEnvironmentOptions): Pr
     const server = await startTemporal();
     undos.push(() => server.close());
     const { address } = server;
-    const connection = await Connection.connect({ address });
+    const connection = await Connection.connect({ address, ...LARGE_MESSAGES });
     undos.push(() => connection.close());
     const taskQueue = taskQueueOf(undefined);
     const client = await connect({ client: new Client({ connection, dataConverter: withStorage() }), taskQueue });

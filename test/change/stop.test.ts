@@ -7,10 +7,14 @@ import { type Rig, test } from "../support/rig.js";
 import { collect, latch, ofKind } from "../support/watch.js";
 import { define } from "./scenario.js";
 
+const refunds = new Map<Rig, number>();
+
 /** Cancels a run whose refund is under way, and goes on for as long as `outlast` says. Gives the run's events. */
 async function cancelDuringRefund(rig: Rig, kind: string, outlast: () => Promise<unknown>) {
   const began = latch();
   async function refund(_: unknown, { signal }) {
+    refunds.set(rig, (refunds.get(rig) ?? 0) + 1);
+    if (refunds.get(rig) > 1) return "Refunded.";
     began.release();
     await once(signal, "abort");
     await outlast();
@@ -48,6 +52,14 @@ describe.concurrent("after a cancel", () => {
   });
 
   for (const kind of ["tool", "stage"]) {
+    test(`a rerun does not rely on what a ${kind} returned after it had seen the signal`, async ({ rig, expect }) => {
+      const { run } = await cancelDuringRefund(rig, kind, aMoment);
+      const { stages } = await (await run.rerun()).result();
+
+      expect(stages.act.reused).toBeUndefined();
+      expect(refunds.get(rig)).toBe(2);
+    });
+
     test(`the run says that it does not know the outcome of a ${kind} that goes on`, async ({ rig, expect }) => {
       const finish = latch();
       const { run, events } = await cancelDuringRefund(rig, kind, () => finish);

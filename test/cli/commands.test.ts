@@ -121,8 +121,8 @@ test("ls shows what waits for an answer, and answer checks it", async () => {
   const { stdout: id } = await cli("run", "gated", "--detach", ...note("Refund?"));
   await expect
     .poll(async () => (await cli("ls", "--waiting")).stdout)
-    .toMatch(new RegExp(`${id} +gated +running .* approve$`));
-  expect((await cli("show", id)).stdout).toContain(`restage answer ${id} approve --value`);
+    .toMatch(new RegExp(`${id} +gated +running .* approve#\\w+$`));
+  expect((await cli("show", id)).stdout).toMatch(new RegExp(`restage answer ${id} '?approve#\\w+'? --value`));
 
   const wrong = await cli("answer", id, "approve", "--value", '{"ok":"yes"}');
   expect(wrong).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("ok") });

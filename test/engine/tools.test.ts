@@ -1,4 +1,4 @@
-import { input, llmStage, openai, pipeline, tool } from "restage";
+import { input, llmStage, openai, pipeline, StageError, tool } from "restage";
 import { expect } from "vitest";
 import { z } from "zod";
 import { test } from "../support/rig.js";
@@ -50,7 +50,7 @@ test("a round's calls run at once as activities named for their tools", async ({
 
 test("bad arguments, an unknown tool and a tool's final failure go back to the model", async ({ rig }) => {
   let tries = 0;
-  const broken = define("broken", () => Promise.reject(new Error(`down ${++tries}`)), {
+  const broken = define("broken", () => Promise.reject(new StageError(`down ${++tries}`, { retryable: true })), {
     retry: { initialInterval: 1 },
   });
   const typed = define("typed", () => "ran", { input: z.object({ n: z.number() }) });

@@ -73,7 +73,9 @@ test("in any graph and order, each stage starts and ends once, after its needs, 
       }
       if (running.length === 0) break;
       const [step] = running.splice(picks.next().value % running.length, 1);
-      apply({ type: "report", report: { step, facts: [{ type: "ended", status: graph[step].status }] } });
+      const { status } = graph[step];
+      const failure = status === "failed" ? [{ type: "failed", next: "stop" }] : [];
+      apply({ type: "report", report: { step, facts: [...failure, { type: "ended", status }] } });
     }
     const last = run.stages.get(`${graph.length - 1}`);
     expect(outputIsLost(run)).toBe(last.report.status !== "completed");

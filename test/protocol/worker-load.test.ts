@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { HeartbeatLoad } from "../../activities/execution/liveness.js";
-import { CallSlots, LineFull } from "../../activities/model-call/model-queue.js";
+import { ModelQueue, ModelQueueFull } from "../../activities/model-call/model-queue.js";
 import { input, llmStage, openai, pipeline } from "../../src/index.js";
 
 test("a busy worker lengthens default heartbeat timeouts, and always beats twice within one", () => {
@@ -18,7 +18,7 @@ test("a busy worker lengthens default heartbeat timeouts, and always beats twice
 });
 
 test("calls queue in order, a resume waits for none, and the line has an end", async () => {
-  const [slots, model, { signal }] = [new CallSlots(), { name: "m", concurrency: 1 }, new AbortController()];
+  const [slots, model, { signal }] = [new ModelQueue(), { name: "m", concurrency: 1 }, new AbortController()];
   const order = [];
   const first = await slots.acquire(model, signal);
   const waiting = Array.from({ length: 500 }, async (_, n) => {
@@ -26,7 +26,7 @@ test("calls queue in order, a resume waits for none, and the line has an end", a
     order.push(n);
     release();
   });
-  await expect(slots.acquire(model, signal)).rejects.toBeInstanceOf(LineFull);
+  await expect(slots.acquire(model, signal)).rejects.toBeInstanceOf(ModelQueueFull);
 
   const resumed = slots.occupy(model);
   first();

@@ -16,13 +16,12 @@ test("an approval shows what waits, holds no activity, and takes only an answer 
   const watcher = watch(run.events());
   await watcher.sees("stage:approval-requested");
 
-  expect((await run.status()).waiting).toEqual([
-    { approvalId: "limit", stageId: "limit", question: { customer: "c1" } },
-  ]);
-  await expect.poll(() => rig.client.list({ waiting: true })).toMatchObject([{ id: run.id, waiting: ["limit"] }]);
+  const [{ approvalId }] = ofKind(watcher.events, "stage:approval-requested");
+  expect((await run.status()).waiting).toEqual([{ approvalId, stageId: "limit", question: { customer: "c1" } }]);
+  await expect.poll(() => rig.client.list({ waiting: true })).toMatchObject([{ id: run.id, waiting: [approvalId] }]);
   expect((await rig.client.temporal.workflow.getHandle(run.id).describe()).raw.pendingActivities).toEqual([]);
-  await expect(run.answer("limit", { amount: 500 })).rejects.toThrow(/Invalid answer to "limit": amount/);
-  await expect(run.answer("other", true)).rejects.toThrow(/"other" is not waiting.*Waiting: "limit"/);
+  await expect(run.answer("limit", { amount: 500 })).rejects.toThrow(/Invalid answer to "limit#\w+": amount/);
+  await expect(run.answer("other", true)).rejects.toThrow(/"other" is not waiting.*Waiting: "limit#\w+"/);
   await run.answer("limit", { amount: 5 });
 
   expect((await run.result()).output).toEqual({ amount: 5 });
@@ -51,7 +50,7 @@ test("an approval in a child is answered through its parent", async ({ rig }) =>
   const run = await rig.client.start("p", null);
   for await (const event of run.events()) {
     if (event.kind !== "stage:approval-requested") continue;
-    expect((await run.status()).waiting).toMatchObject([{ approvalId: "sub/limit" }]);
+    expect((await run.status()).waiting).toMatchObject([{ approvalId: event.approvalId, stageId: "sub/limit" }]);
     await run.answer(event.approvalId, { amount: 7 });
   }
   expect((await run.result()).output).toEqual({ amount: 7 });

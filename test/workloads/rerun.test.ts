@@ -88,7 +88,12 @@ test("from reaches into a map: one item, or one stage of every item", async ({ r
 
 test("a stage that ran without a failed optional need runs again once that need completes", async ({ rig }) => {
   rig.sim.next({ refusal: "No." });
-  await rig.serve([define("p", ask("b", { a: optional(ask("a")) }))]);
+  await rig.serve([
+    define(
+      "p",
+      ask("b", { a: optional(ask("a")) }, ({ a }) => (a ? "b" : "b alone")),
+    ),
+  ]);
   const run = await rig.client.start("p", null);
   await run.result();
   paid(rig);

@@ -116,7 +116,7 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
       break;
     case "tool-result": {
       const { callId, tool, result, isError } = fact;
-      step.toolOutcome = { result, isError };
+      step.toolResult = fact;
       emit({ kind: "stage:tool-result", callId, tool, result, isError });
       break;
     }

@@ -8,7 +8,7 @@ import type {
   RecordedConversation,
   Report,
   Sender,
-  ToolOutcome,
+  ToolResultFact,
 } from "../facts.js";
 import type { ModelRef } from "../identity.js";
 import type { StagePlan } from "../plan.js";
@@ -30,7 +30,7 @@ export interface StepState {
   /** Nothing is running: the last attempt has failed, or no worker has the stage, and no execution has been heard from since. */
   resting: boolean;
   toolCall?: PlannedToolCall;
-  toolOutcome?: ToolOutcome;
+  toolResult?: ToolResultFact;
 }
 
 /** A model stage's dealings with its models. An attempt lasts, over any number of tool rounds, until it fails. */

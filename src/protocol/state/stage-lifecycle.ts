@@ -47,7 +47,7 @@ export function endStage(run: RunState, stage: StageState, fact: EndedFact, emit
 /** Names the user's code that was handed to a worker, and has not been heard to end. */
 function unfinishedCode(run: RunState, stage: StageState): string[] {
   const isUnfinished = (step: StepState | undefined): boolean =>
-    step?.scheduled === true && !step.resting && !step.toolOutcome;
+    step?.scheduled === true && !step.resting && !step.toolResult;
   if (stage.plan.kind === "task") return isUnfinished(run.steps.get(stage.plan.id)) ? ["The stage's code"] : [];
   return callsOfRound(run, stage, stage.call.rounds.length)
     .filter(({ state }) => isUnfinished(state))

@@ -27,7 +27,7 @@ export function messagesOfRound(run: RunState, stage: StageState, round: number)
   if (!turn) return [];
   const toolCalls = turn.calls.map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
   const results = callsOfRound(run, stage, round).flatMap(({ call, state }) =>
-    state?.toolOutcome ? [resultMessage(call, state.toolOutcome)] : [],
+    state?.toolResult ? [resultMessage(call, state.toolResult)] : [],
   );
   return [{ role: "assistant", content: turn.text, toolCalls, providerState: turn.providerState }, ...results];
 }
