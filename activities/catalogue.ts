@@ -1,3 +1,4 @@
+import type { Model } from "../src/models/model.js";
 import type { Pipeline } from "../src/pipeline/definition.js";
 import { isPipeline } from "../src/pipeline/pipeline.js";
 
@@ -22,6 +23,12 @@ export class Catalogue {
   activityTypes(): Set<string> {
     const stages = [...this.versions.values()].flat().flatMap(({ plan }) => plan.stages);
     return new Set(stages.flatMap((stage) => [stage.id, ...(stage.kind === "llm" ? Object.keys(stage.tools) : [])]));
+  }
+
+  /** The models of every stage, in every pipeline and version. */
+  models(): Model[] {
+    const stages = [...this.versions.values()].flat().flatMap(({ stages }) => [...stages.values()]);
+    return stages.flatMap((stage) => (stage.kind === "llm" ? stage.models : []));
   }
 
   /** Says that `what` is missing, and what is here. */

@@ -16,7 +16,10 @@ async function cancel({ catalogue }: WorkerState, args: CancelArgs): Promise<voi
   const { pipeline, version, stage, model, responseId } = args;
   const definition = catalogue.find(pipeline, version)?.stages.get(stage);
   const ref = typeof model === "number" ? { name: "", index: model } : model;
-  const background = definition?.kind === "llm" && findReader(definition.models, ref)?.model.background;
+  const own = definition?.kind === "llm" ? findReader(definition.models, ref) : undefined;
+  // The run's version may have been retired. Any model with the same server and key can cancel the response.
+  const other = own || !("key" in ref) ? undefined : findReader(catalogue.models(), ref);
+  const background = (own ?? (other?.hasSameKey ? other : undefined))?.model.background;
   if (!background)
     throw new Error(`This worker lacks the model of stage "${stage}" in "${pipeline}" version ${version}.`);
   await background.cancel(responseId);

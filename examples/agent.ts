@@ -22,7 +22,7 @@ const refund = tool("refund", {
   input: z.object({ id: z.string() }),
   approval: true,
   run: ({ id }, { idempotencyKey }) => {
-    // A crash can make a tool run twice. The key is the same both times, so the refund is made once.
+    // A crash or a rerun can make a tool run twice. The key is the same both times, so the refund is made once.
     refunds.set(idempotencyKey, id);
     return `Order ${id} has been refunded.`;
   },

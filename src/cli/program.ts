@@ -102,7 +102,7 @@ export async function runProgram(argv: string[]): Promise<number> {
     .command("answer")
     .description("answer a stage or a tool call that waits for a person")
     .argument("<run>", RUN)
-    .argument("<stage>", "the stage, or the approval id that `restage ls` shows")
+    .argument("<approval>", "the id that `restage ls` shows, or for a stage's first question its name")
     .requiredOption("--value <json>", JSON_SOURCE)
     .action(lazily(async () => (await import("./commands/steer.js")).answer));
 
