@@ -1,14 +1,18 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "restage/client";
-import { type Simulator, startSimulator } from "restage/testing";
-import { checkBill } from "./check-bill.js";
+import { latch } from "../support/watch.js";
+import { type Bill, checkAccounts, checkBill, checkShutdowns } from "./check-bill.js";
+import { checkEffects, readEffects } from "./check-effects.js";
+import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
-import { BLOWS, type Blow, startCluster, TASK_QUEUE } from "./cluster.js";
+import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
 import { type Dice, diceOf } from "./dice.js";
 import { drive, type Outcome } from "./drive.js";
-import { type Job, jobIdOf, planJobs, script } from "./workload.js";
+import { type Job, planJobs } from "./jobs.js";
+import { attribute } from "./paid-responses.js";
+import { startProvider } from "./provider.js";
+import { jobIdOf } from "./workload.js";
 
 const IN_FLIGHT = 40;
 const RUNS_PER_BLOW = 40;
@@ -25,51 +29,68 @@ export interface ChaosOptions {
 async function storm(
   jobs: Job[],
   dice: Dice,
-  start: (job: Job) => Promise<Outcome>,
-  strike: (kind: Blow["kind"], label: string) => Promise<void>,
+  { strike, nextDeploy }: Cluster,
+  start: (job: Job, untilDeploy: () => Promise<unknown>) => Promise<Outcome>,
 ): Promise<Outcome[]> {
   const blows = Math.max(BLOWS.length, Math.round(jobs.length / RUNS_PER_BLOW));
   const outcomes: Promise<Outcome>[] = [];
   const inFlight = new Set<Promise<unknown>>();
+  const calm = latch();
   for (let n = 0; n < blows; n++) {
     for (const job of jobs.slice(outcomes.length, Math.ceil((jobs.length * (n + 1)) / blows))) {
       if (inFlight.size >= IN_FLIGHT) await Promise.race(inFlight);
-      const outcome = start(job).finally(() => inFlight.delete(outcome));
-      inFlight.add(outcome);
+      // A job that waits for a deploy gives up its place.
+      const parked = latch();
+      const outcome = start(job, () => {
+        parked.release();
+        return Promise.race([nextDeploy(), calm]);
+      });
+      const place = Promise.race([outcome, parked]).finally(() => inFlight.delete(place));
+      inFlight.add(place);
       outcomes.push(outcome);
     }
     await strike(dice.shuffle(`blows ${Math.floor(n / BLOWS.length)}`, BLOWS)[n % BLOWS.length], `${n}`);
   }
+  calm.release();
   return Promise.all(outcomes);
-}
-
-/** A worker that woke late may still be cancelling a response of a run that has closed. */
-async function untilQuiet(sim: Simulator) {
-  for (let seen = -1, rounds = 0; seen !== sim.requests.length && rounds < 10; rounds++) {
-    seen = sim.requests.length;
-    await sleep(3_000);
-  }
 }
 
 export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   const dice = diceOf(seed);
   const jobs = planJobs(dice, runs);
-  await using sim = await startSimulator();
-  const held = script(sim, dice, jobs);
+  await using provider = await startProvider(dice, jobs);
+  const { sim } = provider;
   // For the watchers in this process, and inherited by the workers.
-  Object.assign(process.env, { OPENAI_BASE_URL: sim.url, OPENAI_API_KEY: "watcher" });
+  Object.assign(process.env, { OPENAI_BASE_URL: sim.url, OPENAI_ORG_ID: "a watcher" });
+  writeFileSync(join(dir, "effects"), "");
   const cluster = await startCluster(dir, sim, dice, breakResume ? { CHAOS_BREAK_RESUME: "1" } : {});
   try {
     await using client = await connect({ address: cluster.address, taskQueue: TASK_QUEUE, onNoWorker: () => {} });
-    const outcomes = await storm(jobs, dice, (job) => drive(client, job, held), cluster.strike);
-    await untilQuiet(sim);
+    const outcomes = await storm(jobs, dice, cluster, (job, untilDeploy) =>
+      drive(job, { client, provider, cluster, dice, dir, untilDeploy }),
+    );
+    await provider.untilQuiet();
 
     const { ledger, requests } = sim;
     const { blows } = cluster;
-    const bill = await checkBill(client, sim, blows);
-    const billedFor = ({ id }: Job) => ledger.filter(({ request }) => jobIdOf(request) === id);
-    const violations = [...outcomes.flatMap((each) => checkRun(each, billedFor(each.job))), ...bill.violations];
-    const findings = { violations, window: bill.window, blows, outcomes, ledger, requests };
+    const effects = readEffects(dir);
+    const violations = [...checkShutdowns(blows), ...checkAccounts(provider)];
+    const window: Bill["window"] = [];
+    for (const outcome of outcomes) {
+      const { job } = outcome;
+      const billed = ledger.filter(({ request }) => jobIdOf(request) === job.id);
+      const paid = await attribute(client, outcome, billed, provider);
+      const bill = checkBill(job.id, paid, blows);
+      window.push(...bill.window);
+      violations.push(
+        ...outcome.runs.flatMap((run) => checkRun(job, run, billed)),
+        ...bill.violations,
+        ...checkReuse(outcome, paid),
+        ...checkEffects(outcome, effects),
+      );
+    }
+    const slowIds = ledger.filter(({ request }) => provider.idDelayOf(request) > 1_000).map(({ id }) => id);
+    const findings = { violations, window, blows, outcomes, ledger, requests, effects, slowIds };
     for (const [name, records] of Object.entries(findings)) {
       writeFileSync(join(dir, `${name}.jsonl`), records.map((record) => `${JSON.stringify(record)}\n`).join(""));
     }

@@ -3,34 +3,28 @@ import { isDeepStrictEqual } from "node:util";
 import type { PipelineEvent } from "restage";
 import type { LedgerEntry } from "restage/testing";
 import { deltas, ofKind } from "../support/watch.js";
-import { type Outcome, pipelineOf } from "./drive.js";
+import type { Job } from "./jobs.js";
+import { broken, type Violation } from "./promises.js";
+import { pipelineOf, type SeenRun, versionOf } from "./seen-run.js";
 import { expectedOutput, unmarked } from "./workload.js";
 
-export const PROMISES = {
-  ends: "no run is lost or stuck",
-  output: "every output is right",
-  text: "every watcher's text equals the answer",
-  order: "events come in order",
-  saved: "no saved response is created again",
-  window: "only a kill, pause or outage loses an id",
-  sigterm: "SIGTERM ends a worker and never pays twice",
-  stops: "nothing keeps generating for a run that has ended",
+/** The code that a run must fail with, by what was done to stop it. A held run is ended by its reset. */
+const ENDINGS: Record<NonNullable<Job["stop"]>, string> = {
+  quota: "quota",
+  throw: "bank",
+  hold: "terminated",
+  "cancel at start": "cancelled",
+  "cancel at question": "cancelled",
+  "cancel at last request": "cancelled",
 };
 
-export interface Violation {
-  promise: keyof typeof PROMISES;
-  /** A run's id, or a worker's name. */
-  subject: string;
-  detail: string;
-}
-
-/** `billed` is the run's part of the ledger. */
-export function checkRun(outcome: Outcome, billed: LedgerEntry[]): Violation[] {
-  const { job, events, failure, watcherError } = outcome;
-  const as = (promise: Violation["promise"], details: Iterable<string>) =>
-    [...details].map((detail) => ({ promise, subject: job.id, detail }));
+/** `billed` is the job's part of the ledger. */
+export function checkRun(job: Job, run: SeenRun, billed: LedgerEntry[]): Violation[] {
+  const { events, failure, watcherError } = run;
+  const subject = run.remedy ? `${job.id} (${run.remedy})` : job.id;
+  const as = (promise: Violation["promise"], details: Iterable<string>) => broken(promise, subject, details);
   if (failure && !failure.code) return as("ends", [failure.message]);
-  const output = as("output", outputFaults(outcome));
+  const output = as("output", outputFaults(job, run));
   if (watcherError) return [...output, ...as("text", [`the watcher failed: ${watcherError}`])];
 
   const stages = new Map<string, PipelineEvent[]>();
@@ -41,7 +35,7 @@ export function checkRun(outcome: Outcome, billed: LedgerEntry[]): Violation[] {
     [...stages].flatMap(([id, own]) => [...faults(own)].map((fault) => `${id}: ${fault}`));
   return [
     ...output,
-    ...as("order", [...runOrderFaults(outcome), ...perStage(stageOrderFaults)]),
+    ...as("order", [...runOrderFaults(job, run), ...perStage(stageOrderFaults)]),
     ...as(
       "text",
       perStage((own) => textFaults(own, billed)),
@@ -49,13 +43,15 @@ export function checkRun(outcome: Outcome, billed: LedgerEntry[]): Violation[] {
   ];
 }
 
-function* outputFaults({ job, result, failure }: Outcome) {
-  if (job.cancel) {
-    if (failure?.code !== "cancelled") yield `it was cancelled, and ended with: ${failure?.message ?? "a result"}`;
+function* outputFaults(job: Job, run: SeenRun) {
+  const { stop, result, failure } = run;
+  if (stop) {
+    if (failure?.code !== ENDINGS[stop]) yield `after "${stop}" it ended with: ${failure?.message ?? "a result"}`;
   } else if (!result) yield `it failed: ${failure?.message}`;
   else {
     const output = JSON.stringify(job.kind === "chat" ? (result.output as { content: string }).content : result.output);
-    if (!isDeepStrictEqual(JSON.parse(unmarked(output)), expectedOutput(job))) yield `it returned ${output}`;
+    if (!isDeepStrictEqual(JSON.parse(unmarked(output)), expectedOutput(job, run.version ?? versionOf(run))))
+      yield `it returned ${output}`;
   }
 }
 
@@ -64,13 +60,14 @@ function* bracketFaults(events: PipelineEvent[], first: PipelineEvent["kind"], l
   if (events.at(-1)?.kind !== last || ofKind(events, last).length > 1) yield `${last} is not last, once`;
 }
 
-function* runOrderFaults({ job, events, result }: Outcome) {
+function* runOrderFaults(job: Job, run: SeenRun) {
+  const { events, result } = run;
   yield* bracketFaults(events, "pipeline:start", "pipeline:end");
   if (!result) return;
   if (ofKind(events, "pipeline:end")[0]?.status !== "completed") yield "pipeline:end does not say completed";
   const place = (kind: string, id: string) =>
     events.findIndex((event) => event.kind === kind && "stageId" in event && event.stageId === id);
-  for (const { id, needs } of pipelineOf(job).plan.stages) {
+  for (const { id, needs } of pipelineOf(job, 1, versionOf(run)).plan.stages) {
     if (place("stage:start", id) < 0) yield `${id} has no events`;
     for (const { stage } of Object.values(needs)) {
       if (stage && place("stage:end", stage) > place("stage:start", id)) yield `${id} starts before ${stage} ends`;
@@ -91,6 +88,8 @@ function* stageOrderFaults(events: PipelineEvent[]) {
     } else if (event.kind === "stage:retry") {
       if (attempt > 0 && event.attempt !== attempt) yield `retry ${event.attempt} comes in attempt ${attempt}`;
       phase = "idle";
+    } else if (event.kind === "stage:llm-fallback") {
+      if (phase !== "idle" || event.attempt !== attempt) yield `a fallback does not follow the retry of ${attempt}`;
     } else if (event.kind.startsWith("stage:llm-") && "attempt" in event) {
       if (phase !== "asked" || event.attempt !== attempt) yield `${event.kind} is outside its attempt`;
     }

@@ -1,9 +1,11 @@
+import { EventEmitter, once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type LedgerEntry, type Simulator, startTemporal } from "restage/testing";
 import { spawnWorker, type WorkerProcess } from "../support/spawn-worker.js";
 import type { Dice } from "./dice.js";
+import { callerOf } from "./provider.js";
 
 const PIPELINES = new URL("./pipelines.mjs", import.meta.url);
 const WORKERS = 3;
@@ -11,20 +13,22 @@ const WORKERS = 3;
 const GRACE_MS = 30_000;
 
 export const TASK_QUEUE = "chaos";
-export const BLOWS = ["kill", "stop", "pause", "outage", "cut"] as const;
+export const BLOWS = ["kill", "stop", "pause", "outage", "cut", "deploy"] as const;
 
 /** Something that was done to the system. Times are epoch milliseconds. */
 export interface Blow {
   kind: (typeof BLOWS)[number];
-  worker?: string;
+  workers: string[];
   from: number;
   to: number;
-  /** The worker had to be killed, as SIGTERM did not end it. */
-  hung?: boolean;
+  /** The workers that had to be killed, as SIGTERM did not end them. */
+  hung: string[];
 }
 
-/** Each worker process uses its name as its API key, so the ledger shows who made each call. */
-export const callerOf = ({ request }: LedgerEntry) => request.headers.authorization?.replace("Bearer ", "") ?? "";
+export type Cluster = Awaited<ReturnType<typeof startCluster>>;
+
+/** A worker's name, such as `worker-2.7`, starts with the number of its deploy. */
+export const deployOf = (worker: string) => Number.parseInt(worker.replace("worker-", ""), 10);
 
 export const isGenerating = ({ status }: LedgerEntry) => status === "queued" || status === "in_progress";
 
@@ -36,10 +40,19 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
   const workers = new Map<string, WorkerProcess>();
   const blows: Blow[] = [];
   let hired = 0;
+  /** The deploys of the oldest and the newest worker. They differ while one is under way. */
+  const deploys = { oldest: 1, newest: 1 };
+  const announcer = new EventEmitter().setMaxListeners(0);
 
   async function hire() {
-    const name = `worker-${++hired}`;
-    const own = { TEMPORAL_ADDRESS: address, RESTAGE_TASK_QUEUE: TASK_QUEUE, OPENAI_API_KEY: name };
+    const name = `worker-${deploys.newest}.${++hired}`;
+    const own = {
+      TEMPORAL_ADDRESS: address,
+      RESTAGE_TASK_QUEUE: TASK_QUEUE,
+      OPENAI_ORG_ID: name,
+      RIG_DIR: dir,
+      CHAOS_DEPLOY: `${deploys.newest}`,
+    };
     workers.set(name, await spawnWorker(PIPELINES, { ...env, ...own }));
   }
 
@@ -49,10 +62,19 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
     workers.delete(name);
   }
 
+  async function stop(name: string, blow: Blow) {
+    if (await Promise.race([workers.get(name)?.terminate(), sleep(GRACE_MS, true, { ref: false })])) {
+      blow.hung.push(name);
+    }
+    await dismiss(name);
+  }
+
   /** A worker that is in the middle of an answer, if one turns up. A blow to an idle one shows nothing. */
   async function victim(label: string) {
     for (let tries = 0; tries < 500; tries++) {
-      const busy = sim.ledger.filter((entry) => isGenerating(entry) && entry.chunks.length > 1).map(callerOf);
+      const busy = sim.ledger
+        .filter((entry) => isGenerating(entry) && entry.chunks.length > 1)
+        .map(({ request }) => callerOf(request.headers));
       const alive = busy.filter((name) => workers.has(name));
       if (alive.length > 0) return dice.pick(label, alive);
       await sleep(20);
@@ -63,9 +85,10 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
   async function strike(kind: Blow["kind"], label: string) {
     const name = await victim(`victim ${label}`);
     const worker = workers.get(name) as WorkerProcess;
-    const blow: Blow = { kind, from: Date.now(), to: Date.now() };
+    const blow: Blow = { kind, workers: [name], from: Date.now(), to: Date.now(), hung: [] };
+    if (kind === "cut") blow.workers = [];
+    if (kind === "outage" || kind === "deploy") blow.workers = [...workers.keys()];
     blows.push(blow);
-    if (kind !== "cut" && kind !== "outage") blow.worker = name;
 
     if (kind === "cut") sim.dropConnections();
     else if (kind === "outage") {
@@ -76,15 +99,17 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
     } else if (kind === "pause") {
       // From less than a heartbeat timeout to more than a successor waits for a late id.
       worker.pause();
-      await sleep(dice.between(`pause ${label}`, 2_000, 9_000));
+      const [least, most] = dice.chance(`long pause ${label}`, 0.25) ? [19_000, 24_000] : [2_000, 9_000];
+      await sleep(dice.between(`pause ${label}`, least, most));
       worker.wake();
-    } else {
-      if (kind === "stop")
-        blow.hung = (await Promise.race([worker.terminate(), sleep(GRACE_MS, true, { ref: false })])) ?? false;
-      await dismiss(name);
-    }
+    } else if (kind === "deploy") {
+      deploys.newest++;
+      await Promise.all(blow.workers.flatMap((each) => [stop(each, blow), hire()]));
+      deploys.oldest++;
+      announcer.emit("deployed");
+    } else await (kind === "stop" ? stop(name, blow) : dismiss(name));
     blow.to = Date.now();
-    if (!workers.has(name)) await hire();
+    if (workers.size < WORKERS) await hire();
   }
 
   async function close() {
@@ -93,5 +118,5 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
   }
 
   await Promise.all(Array.from({ length: WORKERS }, hire));
-  return { address, blows, strike, close };
+  return { address, blows, deploys, nextDeploy: () => once(announcer, "deployed"), strike, close };
 }

@@ -1,73 +1,160 @@
+import { randomUUID } from "node:crypto";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Pipeline, type PipelineEvent, StageError } from "restage";
+import { StageError } from "restage";
 import type { RestageClient, Run } from "restage/client";
-import { until } from "../support/watch.js";
-import { chat, graph, map, schema, tools } from "./pipelines.mjs";
-import type { Job } from "./workload.js";
+import { ofKind, until } from "../support/watch.js";
+import { approver } from "./approver.js";
+import { type Cluster, isGenerating } from "./cluster.js";
+import type { Dice } from "./dice.js";
+import { type Job, RERUN_FROM } from "./jobs.js";
+import { savedInTime } from "./paid-responses.js";
+import type { Provider } from "./provider.js";
+import { eventsOf, insist, pipelineOf, type SeenRun } from "./seen-run.js";
 
 /** A run that takes longer than this is stuck. */
 const DEADLINE_MS = 240_000;
-const EVENTS_PER_CONNECTION = 9;
 
-/** All that a user saw of one run. */
 export interface Outcome {
   job: Job;
-  events: PipelineEvent[];
-  result?: Awaited<ReturnType<Run["result"]>>;
-  /** Without a `code`, the run's end was never heard of. */
-  failure?: { code?: string; message: string };
-  watcherError?: string;
+  runs: SeenRun[];
 }
 
-export const pipelineOf = ({ kind }: Job): Pipeline => ({ chat, graph, map, schema, tools })[kind];
-
-/** Starting and cancelling are safe to repeat, which is what a caller does while the server is down. */
-async function insist<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      if (signal.aborted || StageError.is(error)) throw error;
-      await sleep(500);
-    }
-  }
+interface World {
+  client: RestageClient;
+  provider: Provider;
+  cluster: Cluster;
+  dice: Dice;
+  dir: string;
+  untilDeploy(): Promise<unknown>;
 }
 
-async function watch(run: Run, { job, events }: Outcome, signal: AbortSignal) {
-  let after: string | undefined;
-  do {
-    const stream = run.events({ after, signal });
-    for await (const event of stream) {
-      const full = events.push(event) % EVENTS_PER_CONNECTION === 0;
-      if (full && job.watcher === "reconnecting") break;
-    }
-    if (stream.cursor === after) return;
-    after = stream.cursor;
-  } while (job.watcher === "reconnecting" && events.at(-1)?.kind !== "pipeline:end");
-}
-
-/** Starts a run, watches it, cancels it if that is its fate, and waits for its end. It never rejects. */
-export async function drive(client: RestageClient, job: Job, held: ReadonlySet<string>): Promise<Outcome> {
-  const { id, kind, live, cancel } = job;
-  const signal = AbortSignal.timeout(DEADLINE_MS);
-  const outcome: Outcome = { job, events: [] };
-  let watching: Promise<void> | undefined;
-  try {
-    const input = kind === "chat" ? { query: id } : { id };
-    const pipeline = job.watcher === "history" ? kind : pipelineOf(job);
-    const run = await insist(() => client.start(pipeline, input, { id, live }), signal);
-    watching = watch(run, outcome, signal).catch((error) => {
-      outcome.watcherError = `${error} ${error.cause ?? ""}`;
+/** Does to a run what its `stop` says, as far as that is up to its user. */
+async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider }: World, signal: AbortSignal) {
+  const { stop, events, runId } = seen;
+  const reached = (condition: () => unknown) =>
+    until(() => events.at(-1)?.kind === "pipeline:end" || condition(), DEADLINE_MS);
+  if (stop === "hold") {
+    // No event announces the response of a tool loop while it is being written.
+    await reached(async () => {
+      const open = provider.heldFor(job.id).filter(isGenerating);
+      if (open.length === 0) return false;
+      await sleep(200);
+      const saved = await insist(() => savedInTime(client, run.id, runId), signal);
+      return open.some(({ id }) => saved.includes(id));
     });
-    if (cancel) {
-      if (cancel.after === "last request") await until(() => held.has(id), DEADLINE_MS);
-      await sleep(cancel.delayMs);
-      await insist(() => run.cancel(), signal);
-    }
-    outcome.result = await run.result({ signal });
-  } catch (error) {
-    outcome.failure = { code: StageError.is(error) ? error.code : undefined, message: String(error) };
   }
-  await watching;
+  if (!stop?.startsWith("cancel")) return;
+  if (stop === "cancel at last request") await reached(() => provider.heldFor(job.id).length > 0);
+  if (stop === "cancel at question") await reached(() => ofKind(events, "stage:approval-requested").length > 0);
+  await sleep(job.cancelDelayMs);
+  await insist(() => run.cancel(), signal);
+}
+
+/** Begins a run, watches it and answers its questions. Gives a wait for its end once it has been interrupted. */
+async function attend({ job, runs }: Outcome, world: World, own: Partial<SeenRun>, begin: () => Promise<Run>) {
+  const { client, cluster, dice } = world;
+  const signal = AbortSignal.timeout(DEADLINE_MS);
+  const { oldest, newest } = cluster.deploys;
+  const seen: SeenRun = { ...own, startedAt: Date.now(), deploys: [oldest, newest], events: [], answers: [] };
+  const [before] = runs;
+  runs.push(seen);
+  const fail = (error: unknown) => {
+    seen.failure = { code: StageError.is(error) ? error.code : undefined, message: String(error) };
+  };
+
+  async function watch(run: Run) {
+    const answer = approver(run, seen, before, dice, signal);
+    let answering = Promise.resolve();
+    try {
+      for await (const event of eventsOf(run, job, signal)) {
+        seen.events.push(event);
+        const ignored = event.kind !== "stage:approval-requested" || seen.stop === "cancel at question";
+        if (!ignored) answering = answering.then(() => answer(event));
+      }
+    } catch (error) {
+      seen.watcherError = `${error} ${(error as Error).cause ?? ""}`;
+    }
+    await answering;
+  }
+
+  let watching: Promise<void> | undefined;
+  let run: Run | undefined;
+  try {
+    const begun = await insist(begin, signal);
+    run = begun;
+    seen.id = begun.id;
+    seen.runId = (await insist(() => client.temporal.workflow.getHandle(begun.id).describe(), signal)).runId;
+    watching = watch(begun);
+    await interrupt(begun, job, seen, world, signal);
+  } catch (error) {
+    fail(error);
+  }
+
+  return async () => {
+    // `result()` would follow a held run through its reset, and say nothing of the run itself.
+    if (seen.stop === "hold") seen.failure ??= { code: "terminated", message: "It was reset." };
+    else if (!seen.failure) await run?.result({ signal }).then((result) => Object.assign(seen, { result }), fail);
+    await watching;
+    seen.deploys[1] = cluster.deploys.newest;
+  };
+}
+
+/** The request's id makes it safe to repeat. */
+async function reset({ temporal }: RestageClient, { id = "", runId }: SeenRun, toStart: boolean, requestId: string) {
+  const { events } = await temporal.workflow.getHandle(id, runId).fetchHistory();
+  const tasks = events?.filter((event) => event.workflowTaskCompletedEventAttributes);
+  await temporal.workflowService.resetWorkflowExecution({
+    namespace: "default",
+    workflowExecution: { workflowId: id, runId },
+    workflowTaskFinishEventId: tasks?.at(toStart ? 0 : -1)?.eventId,
+    reason: "chaos",
+    requestId,
+  });
+}
+
+/** Takes a job through its first run and, if it has a remedy, its second. It never rejects. */
+export async function drive(job: Job, world: World): Promise<Outcome> {
+  const { client, provider, cluster, dir } = world;
+  const { id, kind, live, stop, remedy } = job;
+  const outcome: Outcome = { job, runs: [] };
+  const input = kind === "chat" ? { query: id } : { id };
+  const pipeline = (version: string) =>
+    job.watcher === "history" ? undefined : pipelineOf(job, cluster.deploys.oldest, version);
+  const start = (version: string | undefined, onFailed?: "rerun") =>
+    client.start((version && pipeline(version)) ?? kind, input, { id, live, version, onFailed });
+
+  const marker = join(dir, `${id}.throws`);
+  if (stop === "throw") writeFileSync(marker, "");
+  // Without a version, the worker that plans the run chooses it.
+  const first = job.watcher === "history" && !remedy ? undefined : `${cluster.deploys.oldest}`;
+  const untilFirstEnds = await attend(outcome, world, { stop, version: first }, () => start(first));
+  if (stop !== "hold") await untilFirstEnds();
+  const [before] = outcome.runs;
+  if (!remedy || !first || before.result || (before.failure && !before.failure.code)) return outcome;
+
+  if (job.afterDeploy) await world.untilDeploy();
+  rmSync(marker, { force: true });
+  provider.mend(id);
+  const keepsVersion = remedy === "rerun in place" || remedy.startsWith("reset");
+  const version = keepsVersion ? first : `${cluster.deploys.oldest}`;
+  const requestId = randomUUID();
+  const untilSecondEnds = await attend(outcome, world, { remedy, version }, async () => {
+    if (remedy === "restart") return start(version);
+    if (remedy === "rerun in place") return start(version, "rerun");
+    const handle = client.get(id, pipeline(version));
+    if (!remedy.startsWith("reset")) {
+      const from = remedy === "rerun from" ? RERUN_FROM[kind]?.from : undefined;
+      return handle.rerun({ id: `${id}-again`, version, from });
+    }
+    await reset(client, before, remedy === "reset to start", requestId);
+    return handle;
+  });
+  if (stop === "hold") {
+    await untilFirstEnds();
+    provider.release(id);
+  }
+  await untilSecondEnds();
   return outcome;
 }

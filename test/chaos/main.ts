@@ -13,7 +13,7 @@ function positive(text: string): number {
 
 const options = program
   .name("npm run chaos --")
-  .description("Runs pipelines while workers, Temporal and the provider fail, and checks Restage's promises.")
+  .description("Runs pipelines through failures, deploys and reruns, and checks Restage's promises.")
   .option("--seed <n>", "decides the runs and the faults", positive, 1)
   .option("--runs <n>", "how many runs", positive, 1_000)
   .option("--break-resume", "use a model that cannot resume, to see the checks fail", false)
@@ -33,7 +33,9 @@ console.log(`${report(findings)}\n\nTook ${prettyMs(performance.now())}.`);
 
 if (findings.violations.length === 0) rmSync(dir, { recursive: true });
 else {
-  console.log(`The events, the ledger, the blows and the workers' logs are kept in ${dir}. For the histories:`);
+  console.log(
+    `The events, the ledger, the effects, the blows and the workers' logs are kept in ${dir}. For the histories:`,
+  );
   console.log(`  temporal server start-dev --db-filename ${join(dir, "temporal.db")}`);
   process.exitCode = 1;
 }

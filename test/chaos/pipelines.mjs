@@ -1,44 +1,104 @@
 // What the workers serve. Every prompt starts with its run's id, and every output depends on all that came before it.
 import { setTimeout as sleep } from "node:timers/promises";
-import { input, llmStage, mapStage, openai, pipeline, stage, tool } from "restage";
+import { activityInfo } from "@temporalio/activity";
+import { approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
 import { chatPipeline, chatStage } from "restage/chat";
 import { z } from "zod";
+import { effect, isOpen } from "../support/effects.mjs";
+import { settingsOf } from "./deploys.mjs";
 
 /** The sabotage: a model that is told which response to resume, and asks for a new one. */
 function forgetful(model) {
-  const { name, background } = model;
-  return { name, background, respond: (request) => model.respond({ ...request, resumeResponseId: undefined }) };
+  return { ...model, respond: (request) => model.respond({ ...request, resumeResponseId: undefined }) };
 }
 
 const wrap = process.env.CHAOS_BREAK_RESUME ? forgetful : (model) => model;
 // Faults come far more often here than the default number of attempts is meant for.
-const asking = { model: wrap(openai("gpt-5.4")), maxAttempts: 10 };
 const working = { heartbeatTimeout: "4s", retry: { maximumAttempts: 10, initialInterval: 100 } };
+const job = input(z.object({ id: z.string(), item: z.string().optional() }));
 
-const job = input(z.object({ id: z.string() }));
-const define = (id, output) => pipeline(id, { version: "1", input: job, output });
-const write = (id, settings) =>
-  llmStage(id, { ...asking, needs: { job }, prompt: (needs) => `${needs.job.id} ${id}`, ...settings });
-
-const facts = stage("facts", { ...working, needs: { job }, run: (needs) => sleep(100, `${needs.job.id} facts`) });
-const outline = write("outline", { model: wrap(openai("gpt-5.4-mini", { mode: "poll" })) });
-const essay = write("essay", { needs: { facts, outline }, prompt: (needs) => `${needs.facts} ${needs.outline}` });
-export const graph = define("graph", essay);
-
-const verdict = z.object({ team: z.enum(["billing"]), reason: z.string() });
-export const schema = define("schema", write("sort", { output: verdict }));
+/** Records a side effect. Its time is that of the step, as a paused worker may come to it much later. */
+async function perform(id, stage, work, { idempotencyKey: key }) {
+  effect(JSON.stringify({ id, stage, work, key, at: activityInfo().scheduledTimestampMs }));
+  await sleep(100);
+  if (isOpen(`${id}.throws`) && (work === "charge" || work === "pay bob")) {
+    throw new StageError("The bank hung up.", { code: "bank" });
+  }
+  return `${work} done`;
+}
 
 const lookUp = tool("lookUp", {
   ...working,
   description: "Looks up a key.",
   input: z.object({ key: z.string() }),
-  run: ({ key }) => sleep(100, `found-${key}`),
+  run: ({ key }, context) => perform(context.needs.job.id, "act", `look up ${key}`, context),
 });
-export const tools = define("tools", write("act", { tools: [lookUp] }));
 
-export const item = define("item", write("note"));
-const items = (needs) => ["a", "b"].map((letter) => ({ id: `${needs.job.id} ${letter}` }));
-export const map = define("map", mapStage("each", { ...working, needs: { job }, pipeline: item, items }));
+const refund = (stageId) =>
+  tool("refund", {
+    ...working,
+    description: "Pays an amount back.",
+    input: z.object({ amount: z.number() }),
+    approval: true,
+    run: ({ amount }, context) => perform(context.needs.job.id, stageId, `refund ${amount}`, context),
+  });
 
-const polite = chatStage("polite", ({ query }) => ({ query: `${query} please` }), { ...working, local: true });
-export const chat = chatPipeline("chat", { ...asking, version: "1", stages: [polite] });
+const act = (id, needs) =>
+  stage(id, {
+    ...working,
+    needs: { job, ...needs },
+    run: ({ job }, context) => perform(job.id, id, job.item ? `${id} ${job.item}` : id, context),
+  });
+
+const each = (child, items) =>
+  mapStage("each", {
+    ...working,
+    needs: { job },
+    pipeline: child,
+    items: (needs) => items.map((item) => ({ id: needs.job.id, item })),
+  });
+
+/** One version of every pipeline, with the prompts and models of a deploy. */
+export function pipelinesOf(deploy, version) {
+  const define = (id, output) => pipeline(id, { version, input: job, output });
+  const asking = (id) => {
+    const { system, models } = settingsOf(id, deploy);
+    return { system, model: models.map(({ name, ...options }) => wrap(openai(name, options))), maxAttempts: 10 };
+  };
+  const write = (id, needs = {}, settings = {}) =>
+    llmStage(id, {
+      ...asking(id),
+      needs: { job, ...needs },
+      prompt: ({ job, ...given }) => [job.id, job.item ?? [], ...Object.values(given), id].flat(2).join(" "),
+      ...settings,
+    });
+
+  const quote = write("quote");
+  const confirm = approvalStage("confirm", { needs: { quote }, question: "charge", answer: z.boolean() });
+  const receipt = write("receipt", { charge: act("charge", { confirm, quote }) });
+  // Each version has a stage that the others lack, so a run can finish only on its own.
+  const stamp = stage(`stamp-${version}`, { ...working, local: true, run: () => version });
+  const polite = chatStage("polite", ({ query }) => ({ query: `${query} please` }), { ...working, local: true });
+  const { model, maxAttempts } = asking("chat:model");
+
+  return {
+    graph: define("graph", write("essay", { facts: act("facts"), outline: write("outline") })),
+    schema: define(
+      "schema",
+      write("sort", {}, { output: z.object({ team: z.enum(["billing"]), reason: z.string() }) }),
+    ),
+    tools: define("tools", write("act", {}, { tools: [lookUp] })),
+    map: define("map", each(define("item", write("note")), ["a", "b"])),
+    chat: chatPipeline("chat", { model, maxAttempts, version, stages: [polite] }),
+    order: define("order", { quote, receipt, stamp }),
+    refunds: define("refunds", write("assist", {}, { tools: [refund("assist")] })),
+    revised: define("revised", write("revise", {}, { tools: [refund("revise")] })),
+    payroll: define("payroll", write("summary", { paid: each(define("wage", act("pay")), ["ann", "bob", "ann"]) })),
+  };
+}
+
+const deploy = Number(process.env.CHAOS_DEPLOY ?? 1);
+const versions = Array.from({ length: deploy }, (_, n) => `${n + 1}`);
+
+/** Each deploy adds a version, and still serves the earlier ones. */
+export const workerOptions = { pipelines: versions.flatMap((each) => Object.values(pipelinesOf(deploy, each))) };

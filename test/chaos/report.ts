@@ -1,6 +1,6 @@
 import { ofKind } from "../support/watch.js";
 import type { Findings } from "./chaos.js";
-import { PROMISES } from "./check-run.js";
+import { PROMISES } from "./promises.js";
 
 const EXAMPLES = 3;
 
@@ -9,9 +9,11 @@ function tally(names: string[]): string {
   return names.length > 0 ? `${names.length} (${counts.join(", ")})` : "0";
 }
 
-export function report({ violations, window, blows, outcomes, ledger, requests }: Findings): string {
-  const events = outcomes.flatMap((outcome) => outcome.events);
-  const refused = requests.filter(({ status }) => status === 429 || status >= 500);
+export function report({ violations, window, blows, outcomes, ledger, requests, effects, slowIds }: Findings): string {
+  const runs = outcomes.flatMap((outcome) => outcome.runs);
+  const events = runs.flatMap((run) => run.events);
+  const answers = runs.flatMap((run) => run.answers);
+  const refused = requests.filter(({ status }) => status === 404 || status === 429 || status >= 500);
   const verdicts = Object.entries(PROMISES).flatMap(([promise, wording]) => {
     const broken = violations.filter((violation) => violation.promise === promise);
     if (broken.length === 0) return `ok      ${wording}`;
@@ -19,10 +21,14 @@ export function report({ violations, window, blows, outcomes, ledger, requests }
     return [`BROKEN  ${wording} (${broken.length})`, ...examples];
   });
   return [
-    `Runs       ${tally(outcomes.map(({ failure }) => (failure ? (failure.code ?? "stuck") : "completed")))}`,
+    `Runs       ${tally(runs.map(({ failure }) => (failure ? (failure.code ?? "stuck") : "completed")))}`,
+    `Repeated   ${tally(runs.flatMap(({ remedy }) => remedy ?? []))}`,
     `Blows      ${tally(blows.map(({ kind }) => kind))}`,
-    `Refusals   ${tally(refused.map(({ status }) => (status === 429 ? "HTTP 429" : "HTTP 5xx")))}`,
+    `Refusals   ${tally(refused.map(({ status }) => `HTTP ${status < 500 ? status : "5xx"}`))}`,
     `Responses  ${tally(ledger.map(({ status }) => status))}`,
+    `Slow ids   ${slowIds.length}`,
+    `Answers    ${tally(answers.map(({ timing, by }) => `${timing} by ${by}`))}`,
+    `Effects    ${effects.length}, under ${new Set(effects.map(({ key }) => key)).size} keys`,
     `Resumed    ${ofKind(events, "stage:llm-resumed").length}`,
     `Lost before the id was saved  ${tally(window.map(({ cause }) => `by ${cause}`))}`,
     `The oldest of them was asked for ${Math.max(0, ...window.map(({ ageMs }) => ageMs))} ms before its blow`,

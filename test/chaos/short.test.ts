@@ -17,12 +17,15 @@ function chaos(args: string[], env = {}) {
 }
 
 describe.concurrent("a short chaos run", { timeout: 400_000 }, () => {
-  test("keeps every promise through a kill, a stop, a pause, an outage and cut streams", async ({ expect }) => {
+  test("keeps every promise through failures, a deploy, reruns, resets and stray answers", async ({ expect }) => {
     const { all, exitCode } = await chaos(["--seed", "1", "--runs", "40"]);
 
     expect(exitCode, all).toBe(0);
-    expect(all).toContain("1 cut, 1 kill, 1 outage, 1 pause, 1 stop");
-    expect(all).toMatch(/Resumed +[1-9]/);
+    expect(all).toContain("1 cut, 1 deploy, 1 kill, 1 outage, 1 pause, 1 stop");
+    for (const count of ["Resumed", "Slow ids", "Effects"]) expect(all).toMatch(new RegExp(`${count} +[1-9]`));
+    for (const trial of ["rerun from", "restart", "reset to", "HTTP 404", "late by name", "twice by id"]) {
+      expect(all).toContain(trial);
+    }
   });
 
   test("fails when resuming is broken on purpose", async ({ expect, onTestFinished }) => {

@@ -1,36 +1,26 @@
-// The runs of a seed, what the simulated model says to them, and what each must therefore return.
+// What the simulated model says to each run, and what the run must therefore do and return.
 import { createHash } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { Reply, SimulatedRequest, Simulator } from "restage/testing";
-import type { Dice } from "./dice.js";
+import type { Reply, SimulatedRequest } from "restage/testing";
+import type { Job } from "./jobs.js";
 
-const KINDS = ["graph", "schema", "tools", "map", "chat"] as const;
-const WATCHERS = ["history", "provider", "reconnecting"] as const;
-const CANCEL_POINTS = ["start", "last request", "last request"] as const;
 const WORDS = 10;
-const NEVER = new Promise(() => {});
+const REFUNDED = "refund 5 done";
 
-export interface Job {
-  id: string;
-  kind: (typeof KINDS)[number];
-  live: boolean;
-  /** Reads history alone, the provider as well, or both with a new connection every few events. */
-  watcher: (typeof WATCHERS)[number];
-  /** The last answer of such a run never ends by itself, so only a cancel can stop it. */
-  cancel?: { after: (typeof CANCEL_POINTS)[number]; delayMs: number };
-}
+/** The side effects of a run that completes. One that is listed twice is two pieces of work. */
+export const WORK: Record<Job["kind"], string[]> = {
+  graph: ["facts"],
+  schema: [],
+  tools: ["look up x", "look up y"],
+  map: [],
+  chat: [],
+  order: ["charge"],
+  refunds: ["refund 5", "refund 5"],
+  revised: ["refund 5", "refund 5"],
+  payroll: ["pay ann", "pay bob", "pay ann"],
+};
 
-export function planJobs(dice: Dice, count: number): Job[] {
-  return Array.from({ length: count }, (_, n) => ({
-    id: `run-${n}`,
-    kind: dice.shuffle(`kinds ${Math.floor(n / KINDS.length)}`, KINDS)[n % KINDS.length],
-    live: dice.chance(`live ${n}`, 0.3),
-    watcher: dice.pick(`watcher ${n}`, WATCHERS),
-    cancel: dice.chance(`cancel ${n}`, 0.12)
-      ? { after: dice.pick(`cancel after ${n}`, CANCEL_POINTS), delayMs: dice.between(`cancel delay ${n}`, 0, 1_000) }
-      : undefined,
-  }));
-}
+/** The work that waits for a person, and what that person says to it. */
+export const VERDICTS: Record<string, boolean> = { charge: true, "refund 5": true, "refund 5000": false };
 
 export const jobIdOf = (request: SimulatedRequest) => request.user.split(" ")[0];
 
@@ -43,65 +33,42 @@ function words(prompt: string, mark = "") {
 }
 
 /** A run's output without its marks. For a chat it is the `content`. */
-export function expectedOutput({ id, kind }: Job): unknown {
-  const answer = (prompt: string) => words(prompt).join("");
+export function expectedOutput({ id, kind }: Job, version: string | undefined): unknown {
+  const answer = (prompt: string) => words(`${id} ${prompt}`).join("");
   return {
-    graph: answer(`${id} facts ${answer(`${id} outline`)}`),
-    schema: { team: "billing", reason: answer(id) },
-    tools: answer(`${id} act found-x found-y`),
-    map: [answer(`${id} a note`), answer(`${id} b note`)],
-    chat: answer(`${id} please`),
+    graph: answer(`facts done ${answer("outline")} essay`),
+    schema: { team: "billing", reason: answer("sort") },
+    tools: answer("act look up x done look up y done"),
+    map: [answer("a note"), answer("b note")],
+    chat: answer("please"),
+    order: { quote: answer("quote"), receipt: answer("charge done receipt"), stamp: version },
+    refunds: answer(`assist denied ${REFUNDED} ${REFUNDED}`),
+    revised: answer(`revise denied ${REFUNDED} ${REFUNDED}`),
+    payroll: answer("pay ann done pay bob done pay ann done summary"),
   }[kind];
 }
 
-function replyTo(request: SimulatedRequest, mark: string): { reply: Reply; last: boolean } {
-  if (request.schema) {
-    const last = request.user.includes("failed validation");
-    return {
-      reply: { json: { team: last ? "billing" : "sales", reason: words(jobIdOf(request), mark).join("") } },
-      last,
-    };
-  }
-  if (request.tools.length > 0 && request.round === 1) {
-    return { reply: { toolCalls: ["x", "y"].map((key) => ({ name: "lookUp", arguments: { key } })) }, last: false };
-  }
-  const prompt = [request.user, ...request.toolResults.map(({ output }) => output)].join(" ");
-  return { reply: { chunks: words(prompt, mark) }, last: !request.user.endsWith(" outline") };
+/** One call a round. In a job's second run the model changes the order, so that a position means another call. */
+function nextRefund(results: string[], secondRun: boolean): number | undefined {
+  const small = results.filter((result) => result === REFUNDED).length;
+  if (results.length === small && (secondRun || small > 0)) return 5000;
+  return small < 2 ? 5 : undefined;
 }
 
-/**
- * Scripts the simulator: the answers, 429s and 5xx on every kind of request, and responses that fail half way.
- * The set that it returns fills with the ids of the runs whose last answer now waits for its cancel.
- */
-export function script(sim: Simulator, dice: Dice, jobs: Job[]): ReadonlySet<string> {
-  const doomed = new Set(jobs.filter(({ cancel }) => cancel).map(({ id }) => id));
-  const held = new Set<string>();
-  const refusal = (label: string) =>
-    dice.chance(`refuse ${label}`, 0.06)
-      ? { status: dice.pick(`status ${label}`, [429, 429, 500, 502, 503]), retryAfterMs: 200 }
-      : undefined;
-
-  let reads = 0;
-  sim.faults = { httpError: ({ kind }) => (kind === "create" ? undefined : refusal(`read ${reads++}`)) };
-
-  let responses = 0;
-  sim.reply((request) => {
-    const label = `${unmarked(request.user)} ${request.round} ${request.metadata.restage_attempt}`;
-    const httpError = refusal(label);
-    if (httpError) return { httpError };
-    const { reply, last } = replyTo(request, `#${responses++}`);
-    // A provider takes a while to send the id, and that is the window in which a kill costs a response.
-    const paced = {
-      ...reply,
-      chunkDelayMs: reply.chunks ? 100 : 20,
-      holdId: sleep(dice.between(`id ${label}`, 0, 150)),
-    };
-    if (last && doomed.has(jobIdOf(request))) {
-      held.add(jobIdOf(request));
-      return { ...paced, hold: { afterChunks: 4, until: NEVER } };
-    }
-    if (dice.chance(`fail ${label}`, 0.03)) return { ...paced, streamError: { code: "server_error", afterChunks: 3 } };
-    return paced;
-  });
-  return held;
+/** `last` says that nothing is asked after this answer. */
+export function replyTo(request: SimulatedRequest, mark: string, secondRun: boolean): { reply: Reply; last: boolean } {
+  const { user, schema, tools, round, toolResults } = request;
+  if (schema) {
+    const last = user.includes("failed validation");
+    const reason = words(`${jobIdOf(request)} sort`, mark).join("");
+    return { reply: { json: { team: last ? "billing" : "sales", reason } }, last };
+  }
+  if (tools.includes("lookUp") && round === 1) {
+    return { reply: { toolCalls: ["x", "y"].map((key) => ({ name: "lookUp", arguments: { key } })) }, last: false };
+  }
+  const results = toolResults.map(({ output }) => (output.includes("denied") ? "denied" : output));
+  const amount = tools.includes("refund") && nextRefund(results, secondRun);
+  if (amount) return { reply: { toolCalls: [{ name: "refund", arguments: { amount } }] }, last: false };
+  const prompt = [user, ...(tools.includes("refund") ? results.sort() : results)].join(" ");
+  return { reply: { chunks: words(prompt, mark) }, last: !/ (outline|quote)$/.test(user) };
 }

@@ -1,0 +1,28 @@
+export const PROMISES = {
+  ends: "no run is lost or stuck",
+  output: "every output is right",
+  text: "every watcher's text equals the answer",
+  order: "events come in order",
+  saved: "no saved response is created again",
+  window: "only a kill, pause or outage loses an id",
+  sigterm: "SIGTERM ends a worker and never pays twice",
+  stops: "nothing keeps generating for a run that has ended",
+  account: "a response is read and cancelled with the key that made it",
+  reuse: "a second run pays for no answer that it could keep",
+  fresh: "a rerun keeps no answer to a request that has changed",
+  once: "each effect takes place once, under a key of its own",
+  finished: "a rerun runs no finished stage or tool again",
+  consent: "no effect takes place without a yes to that very call",
+  answers: "an answer counts for its own question only, once",
+};
+
+export interface Violation {
+  promise: keyof typeof PROMISES;
+  /** A run's id, or a worker's name. */
+  subject: string;
+  detail: string;
+}
+
+/** Turns descriptions of what went wrong into violations. */
+export const broken = (promise: Violation["promise"], subject: string, details: Iterable<string>): Violation[] =>
+  [...details].map((detail) => ({ promise, subject, detail }));
