@@ -1,14 +1,17 @@
 import { addAbortListener } from "node:events";
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
-import { scopedAbort } from "../abort.js";
+import { scopedAbort } from "../../abort.js";
 import { amendError, ModelError } from "../model-error.js";
 import type { RoundRequest } from "../round.js";
 import { type FollowOptions, follow } from "./follow.js";
 import { isPending } from "./read-response.js";
 import { backgroundUnsupported, type Events, type ResponsesApi } from "./responses-api.js";
 
-/** How long an aborted call still waits for its id. Without the id, nobody could resume or stop the response. */
-const ID_WAIT_MS = 30_000;
+/**
+ * How long an aborted call still waits for its id, without which nobody could resume or stop the response. It leaves
+ * a worker time to exit within the 30 s that it is usually given after SIGTERM.
+ */
+const ID_WAIT_MS = 25_000;
 
 /** Creates a response that outlives its connection, reports its id, and reads it to its end. */
 export async function createInBackground(
