@@ -61,7 +61,7 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   await using provider = await startProvider(dice, jobs);
   const { sim } = provider;
   // For the watchers in this process, and inherited by the workers.
-  Object.assign(process.env, { OPENAI_BASE_URL: sim.url, OPENAI_ORG_ID: "a watcher" });
+  process.env.OPENAI_BASE_URL = sim.url;
   writeFileSync(join(dir, "effects"), "");
   const cluster = await startCluster(dir, sim, dice, breakResume ? { CHAOS_BREAK_RESUME: "1" } : {});
   try {

@@ -49,7 +49,7 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
     const own = {
       TEMPORAL_ADDRESS: address,
       RESTAGE_TASK_QUEUE: TASK_QUEUE,
-      OPENAI_ORG_ID: name,
+      CHAOS_WORKER: name,
       RIG_DIR: dir,
       CHAOS_DEPLOY: `${deploys.newest}`,
     };

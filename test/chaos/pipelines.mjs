@@ -1,4 +1,5 @@
 // What the workers serve. Every prompt starts with its run's id, and every output depends on all that came before it.
+import { subscribe } from "node:diagnostics_channel";
 import { setTimeout as sleep } from "node:timers/promises";
 import { activityInfo } from "@temporalio/activity";
 import { approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
@@ -6,6 +7,11 @@ import { chatPipeline, chatStage } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen } from "../support/effects.mjs";
 import { settingsOf } from "./deploys.mjs";
+
+// Added below the SDK, because a key, organization or header that differed would make each worker another account.
+subscribe("undici:request:create", ({ request }) =>
+  request.addHeader("x-caller", process.env.CHAOS_WORKER ?? "a watcher"),
+);
 
 /** The sabotage: a model that is told which response to resume, and asks for a new one. */
 function forgetful(model) {

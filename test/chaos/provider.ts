@@ -9,8 +9,8 @@ import { jobIdOf, replyTo, unmarked } from "./workload.js";
 
 const HTTP_REQUESTS = "http.server.request.start";
 
-/** Each process has its name as its OpenAI organization, so a request shows who made it. */
-export const callerOf = (headers: IncomingHttpHeaders) => `${headers["openai-organization"]}`;
+/** The name of the process that made a request. */
+export const callerOf = (headers: IncomingHttpHeaders) => `${headers["x-caller"]}`;
 
 export type Provider = Awaited<ReturnType<typeof startProvider>>;
 
