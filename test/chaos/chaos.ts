@@ -8,10 +8,11 @@ import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
 import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
 import { type Dice, diceOf } from "./dice.js";
-import { drive, type Outcome } from "./drive.js";
+import { drive } from "./drive.js";
 import { type Job, planJobs } from "./jobs.js";
 import { attribute } from "./paid-responses.js";
 import { startProvider } from "./provider.js";
+import type { Outcome } from "./seen-run.js";
 import { jobIdOf } from "./workload.js";
 
 const IN_FLIGHT = 40;

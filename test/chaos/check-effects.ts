@@ -3,9 +3,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ofKind } from "../support/watch.js";
 import { isRenewed, mayRepeat } from "./check-reuse.js";
-import type { Outcome } from "./drive.js";
 import { broken, type Violation } from "./promises.js";
-import type { SeenRun } from "./seen-run.js";
+import type { Outcome, SeenRun } from "./seen-run.js";
 import { VERDICTS, WORK } from "./workload.js";
 
 /** One execution of a stage or tool of the job `id`. `at` is when its step was scheduled, in epoch milliseconds. */

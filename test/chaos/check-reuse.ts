@@ -1,10 +1,10 @@
 // What a job's second run keeps of its first: all that still holds, and nothing else.
 import { deployOf } from "./cluster.js";
 import { requestOf } from "./deploys.mjs";
-import type { Outcome } from "./drive.js";
 import { RERUN_FROM } from "./jobs.js";
 import type { PaidResponse } from "./paid-responses.js";
 import { broken, type Violation } from "./promises.js";
+import type { Outcome } from "./seen-run.js";
 
 /** The requests that a stage has in some consecutive deploys. */
 function requestsIn(stage: string, first: number, last: number): Set<string> {

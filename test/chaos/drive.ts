@@ -11,15 +11,10 @@ import type { Dice } from "./dice.js";
 import { type Job, RERUN_FROM } from "./jobs.js";
 import { savedInTime } from "./paid-responses.js";
 import type { Provider } from "./provider.js";
-import { eventsOf, insist, pipelineOf, type SeenRun } from "./seen-run.js";
+import { eventsOf, insist, type Outcome, pipelineOf, type SeenRun } from "./seen-run.js";
 
 /** A run that takes longer than this is stuck. */
 const DEADLINE_MS = 240_000;
-
-export interface Outcome {
-  job: Job;
-  runs: SeenRun[];
-}
 
 interface World {
   client: RestageClient;

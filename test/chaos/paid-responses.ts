@@ -2,8 +2,9 @@
 import type { RestageClient } from "restage/client";
 import type { LedgerEntry } from "restage/testing";
 import { isReportSignal } from "../../src/protocol/wire.js";
-import type { Outcome } from "./drive.js";
+import { isGenerating } from "./cluster.js";
 import { callerOf, type Provider } from "./provider.js";
+import type { Outcome } from "./seen-run.js";
 
 export interface PaidResponse extends LedgerEntry {
   /** Responses to one question have the same. It is the text: one asked again by mistake may lack its `metadata`. */
@@ -57,14 +58,20 @@ export async function attribute(
   billed: LedgerEntry[],
   { sim, idDelayOf }: Provider,
 ): Promise<PaidResponse[]> {
-  const saved = await Promise.all(runs.map(({ id, runId }) => (id && runId ? savedInTime(client, id, runId) : [])));
+  const questionOf = ({ request }: LedgerEntry) => `${request.round} ${request.user}`;
+  // One run with one finished response to each question has nothing to explain, so its history is not fetched.
+  const isPlain =
+    runs.length === 1 && new Set(billed.map(questionOf)).size === billed.length && !billed.some(isGenerating);
+  const saved = isPlain
+    ? [billed.map(({ id }) => id)]
+    : await Promise.all(runs.map(({ id, runId }) => (id && runId ? savedInTime(client, id, runId) : [])));
   return billed.map((entry) => {
     const { id, request } = entry;
     const askedAt = sim.requests.find(({ kind, responseId }) => kind === "create" && responseId === id)?.at ?? 0;
     const savedBy = saved.findIndex((ids) => ids.includes(id));
     return {
       ...entry,
-      question: `${request.round} ${request.user}`,
+      question: questionOf(entry),
       stage: request.metadata.restage_stage,
       worker: callerOf(request.headers),
       askedAt,

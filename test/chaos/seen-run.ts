@@ -37,6 +37,11 @@ export interface SeenRun extends Pick<Job, "stop" | "remedy"> {
   watcherError?: string;
 }
 
+export interface Outcome {
+  job: Job;
+  runs: SeenRun[];
+}
+
 export const versionOf = ({ events }: SeenRun) => ofKind(events, "pipeline:start")[0]?.pipelineVersion;
 
 const built = new Map<string, Record<Job["kind"], Pipeline>>();
