@@ -1,7 +1,7 @@
 // What a rerun takes from earlier runs of a model stage. Each must have begun with the very same request.
 import { isDeepStrictEqual } from "node:util";
 import { parseAnswer } from "../../src/models/answer.js";
-import { findReader } from "../../src/models/find-model.js";
+import { findReaders, firstThatCanRead } from "../../src/models/find-model.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
 import type { SavedResponse } from "../../src/protocol/state/model-call.js";
@@ -106,8 +106,6 @@ async function isWorthReading(
   { request, responseId }: SavedResponse,
 ): Promise<boolean> {
   if (request.digest !== draft.digest(request.model.name)) return false;
-  const background = findReader(stage.models, request.model, choice.picked)?.model.background;
-  if (!background) return false;
-  // If the provider does not say, attaching will find out.
-  return (await background.isReadable?.(responseId).catch(() => true)) ?? true;
+  const readers = findReaders(stage.models, request.model, choice.picked);
+  return (await firstThatCanRead(readers, responseId)) !== undefined;
 }

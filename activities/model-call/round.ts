@@ -1,6 +1,6 @@
 // Drives the state machine in src/protocol/state/model-call.ts: it looks at the situation, and does what that says.
 import { setTimeout as sleep } from "node:timers/promises";
-import { findReader } from "../../src/models/find-model.js";
+import { findReaders, firstThatCanRead } from "../../src/models/find-model.js";
 import { type Model, modelName } from "../../src/models/model.js";
 import { ModelError } from "../../src/models/model-error.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
@@ -100,14 +100,13 @@ async function survey(
   const isSame = (): boolean => choice.includes(ref.name) && draft.digest(ref.name) === digest;
   const wasReset = sender?.runId !== runOf(execution.context).runId;
   const reset = wasReset ? (isSame() ? "same-request" : "changed-request") : undefined;
-  const found = findReader(stage.models, ref, choice.picked);
+  const readers = findReaders(stage.models, ref, choice.picked);
+  const [likeliest] = readers;
   // Another key may belong to another account, to which the provider would say that the response does not exist.
-  const probe = phase.name === "saved" && !found?.hasSameKey && found?.model.background?.isReadable?.(phase.responseId);
-  const isRefused = probe && !(await execution.untilStopped(probe.catch(() => true)));
-  return {
-    situation: { ...known, reset, reader: !found ? "none" : isRefused ? "refused" : "ready" },
-    reader: found?.model,
-  };
+  const mustAsk = phase.name === "saved" && !likeliest?.hasSameKey;
+  const ready = mustAsk ? await execution.untilStopped(firstThatCanRead(readers, phase.responseId)) : likeliest?.model;
+  const reader = ready ? "ready" : likeliest ? "refused" : "none";
+  return { situation: { ...known, reset, reader }, reader: ready ?? likeliest?.model };
 }
 
 /** Tells the retry decision which model this attempt is with, if there is another to fall back to. */

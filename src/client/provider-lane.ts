@@ -1,4 +1,4 @@
-import { findReader } from "../models/find-model.js";
+import { findReaders } from "../models/find-model.js";
 import type { Pipeline } from "../pipeline/definition.js";
 import type { Report } from "../protocol/facts.js";
 import type { RunState } from "../protocol/state/run-state.js";
@@ -37,7 +37,7 @@ export class ProviderLane {
         offset += delta.length;
       };
       // If this lane fails, history carries on.
-      findReader(stage.models, request.model)
+      findReaders(stage.models, request.model)[0]
         ?.model.background?.watch?.(responseId, {
           signal: controller.signal,
           onTextDelta,

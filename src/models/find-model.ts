@@ -36,27 +36,40 @@ export interface Reader {
 }
 
 /**
- * The model through which to read or cancel a response that `ref` made. Its name need not be the same: an id belongs
- * to an account. `picked` are the models that the stage would now choose for this run.
+ * The models through which to read or cancel a response that `ref` made, the likeliest first. Their names need not be the
+ * same: an id belongs to an account. `picked` are the models that the stage may ask for this run.
  */
-export function findReader(models: readonly Model[], ref: ModelRef, picked: readonly Model[] = []): Reader | undefined {
+export function findReaders(models: readonly Model[], ref: ModelRef, picked: readonly Model[] = []): Reader[] {
   const reachable = candidatesFor(ref, models).filter(({ model, now }) => {
     if (!model.background || (ref.provider !== undefined && now.provider !== ref.provider)) return false;
     return ref.endpoint === undefined
       ? now.name === ref.name || now.index === ref.index
       : now.endpoint === ref.endpoint;
   });
-  const found = best(reachable, [
-    ({ now }) => now.key === ref.key,
-    ({ model }) => ref.key !== undefined && picked.includes(model),
-    ({ now }) => now.name === ref.name,
-    ({ model }) => picked.includes(model),
-    ({ now }) => now.index === ref.index,
-  ]);
-  if (!found) return undefined;
-  const hasSameKey = found.now.key === ref.key;
-  // Among several accounts, none of which is known to be the right one, a guess could ask another tenant's.
-  const isGuess = ref.key !== undefined && !hasSameKey && !picked.includes(found.model);
-  if (isGuess && reachable.some(({ now }) => now.key !== found.now.key)) return undefined;
-  return { model: found.model, hasSameKey };
+  const likeliest = (candidates: Candidate[]): Candidate | undefined =>
+    best(candidates, [
+      ({ now }) => now.name === ref.name,
+      ({ model }) => picked.includes(model),
+      ({ now }) => now.index === ref.index,
+    ]);
+  const sameKey = likeliest(reachable.filter(({ now }) => now.key === ref.key));
+  if (sameKey) return [{ model: sameKey.model, hasSameKey: true }];
+
+  // The key has changed, or was not recorded. Each of this run's own accounts may be tried, and never another tenant's.
+  const own = reachable.filter(({ model }) => picked.includes(model));
+  const first = likeliest(own.length > 0 ? own : reachable);
+  const rivals = reachable.filter(({ now }) => now.name === first?.now.name && now.key !== first.now.key);
+  if (!first || (own.length === 0 && rivals.length > 0 && ref.key !== undefined)) return [];
+  const others = own.filter(
+    ({ now }, at) => now.key !== first.now.key && own.findIndex((each) => each.now.key === now.key) === at,
+  );
+  return [first, ...others].map(({ model }) => ({ model, hasSameKey: false }));
+}
+
+/** The first of the readers that the provider lets read the response. If the provider does not say, reading will show. */
+export async function firstThatCanRead(readers: Reader[], responseId: string): Promise<Model | undefined> {
+  for (const { model } of readers) {
+    if ((await model.background?.isReadable?.(responseId).catch(() => true)) ?? true) return model;
+  }
+  return undefined;
 }

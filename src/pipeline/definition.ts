@@ -78,6 +78,8 @@ export type ModelSettings = Pick<LlmRequest, "reasoningEffort" | "maxOutputToken
 export interface LlmDefinition extends CommonDefinition {
   kind: "llm";
   models: readonly Model[];
+  /** Whether `pick` depends on the run, so that `models` may belong to different tenants. */
+  picksPerRun: boolean;
   /** The models to try, in order. */
   pick(needs: AnyValues): Model | readonly Model[];
   system?(needs: AnyValues): Awaitable<string | undefined>;

@@ -85,6 +85,7 @@ export function llmStage<
     needs: previous && previousResponse ? { ...needs, [previous]: previousResponse } : needs,
     when,
     models,
+    picksPerRun: choice !== undefined,
     pick: choice?.pick ?? (() => models),
     system: textOrFunction(where, "system", options.system),
     messages,
