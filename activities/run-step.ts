@@ -11,6 +11,7 @@ import type { Catalogue } from "./catalogue.js";
 import { digestOfNeeds } from "./execution/digest.js";
 import { Execution } from "./execution/execution.js";
 import { callRun } from "./execution/outbox.js";
+import { madeUpFailure } from "./execution/refusals.js";
 import { justBeganWaiting, Requeue, requeueStreak } from "./execution/requeue.js";
 import { settleFailure } from "./execution/settle-failure.js";
 import { ModelQueueFull } from "./model-call/model-queue.js";
@@ -36,6 +37,7 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
     try {
       // Checked first, so that waiting adds no signal to history.
       if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0) throw new ModelQueueFull();
+      if (args.madeUp && !worker.simulated) throw madeUpFailure();
       await execution.takeOver();
       const input = await execution.input();
       if (context.info.isLocal && stage.local?.(input.needs) === false) return escalate;

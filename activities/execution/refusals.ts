@@ -13,6 +13,11 @@ export function refuseNewWork({ halted, outOfSignals }: StepMemory): void {
   if (outOfSignals) throw new AttemptFailure(OUT_OF_SIGNALS.code, OUT_OF_SIGNALS.message, { billed: false });
 }
 
+export function madeUpFailure(): AttemptFailure {
+  const message = "it would work on answers that the simulator made up, and this worker is real. Rerun the run.";
+  return new AttemptFailure("simulated", message, { billed: false, abandoned: true });
+}
+
 /**
  * The SDK stores a large result after the activity has returned it, so a failure to store looks to the next execution
  * like a crash. Doing the work again would only lose it again.

@@ -18,18 +18,19 @@ export class Draft {
   private constructor(
     private readonly stage: LlmDefinition,
     private readonly input: StepInput,
+    private readonly needsDigest: string,
     private readonly conversation: Conversation,
     private readonly previousResponseId: string | undefined,
   ) {}
 
-  static async render(stage: LlmDefinition, input: StepInput): Promise<Draft> {
+  static async render(stage: LlmDefinition, input: StepInput, needsDigest: string): Promise<Draft> {
     const conversation = await conversationOf(stage, input);
     const previous = stage.previousResponse === undefined ? undefined : input.reports[stage.previousResponse];
     if (stage.previousResponse && !previous?.responseId) {
       const message = `"previousResponse" has nothing to continue: model "${previous?.model}" gave no response id.`;
       throw new AttemptFailure("invalid_request", message);
     }
-    return new Draft(stage, input, conversation, previous?.responseId);
+    return new Draft(stage, input, needsDigest, conversation, previous?.responseId);
   }
 
   /** A hash of what the model of this name is sent, but for the settings. Format 1 recorded the same one. */
@@ -45,7 +46,13 @@ export class Draft {
     const declared = tools.map(({ name, description, input }) => [name, description, strictSchema(input).jsonSchema]);
     // A hosted tool's credentials decide no answer, and a hash of them does not belong in history.
     const hosted = hostedTools.map(({ headers: _headers, authorization: _authorization, ...rest }) => rest);
-    const all = [output && strictSchema(output).jsonSchema, declared, hosted, settings];
+    const all = [
+      output && strictSchema(output).jsonSchema,
+      declared,
+      hosted,
+      settings,
+      tools.length > 0 && this.needsDigest,
+    ];
     return { firstChoice, digest: this.digest(firstChoice, []), settings: digestOf(canonicalJson(all)) };
   }
 
@@ -71,6 +78,7 @@ export class Draft {
         promptDigest,
         prompts: promptDigest === memory.promptDigest ? undefined : prompts,
         suffix: retrySuffix(memory.feedback) || undefined,
+        checked: this.stage.check && true,
         inherited,
       },
     ];

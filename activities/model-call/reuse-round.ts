@@ -45,13 +45,18 @@ export async function findReusable(round: Round, memory: CallMemory): Promise<Re
 }
 
 /** The request must be the same, and so must the model: today's first choice, or a fallback from that same choice. */
-function beganAlike({ choice, draft }: Round, { stage: { basis, report } }: EarlierStage): boolean {
+function beganAlike(
+  { context, stage, choice, draft }: Round,
+  { stage: { basis, report, ended } }: EarlierStage,
+): boolean {
   if (!basis.opening) return false;
   const { firstChoice, digest, settings } = basis.opening;
   const today = draft.opening(firstChoice);
   const sameModel =
     firstChoice === choice.firstChoice ? choice.includes(report.model) : report.model === choice.firstChoice;
-  return sameModel && digest === today.digest && (settings === undefined || settings === today.settings);
+  // Format 1 recorded no settings, and the needs that tools were given only if the stage completed.
+  const sameNeeds = stage.tools.length === 0 || (ended?.digest ?? context.needsDigest) === context.needsDigest;
+  return sameModel && digest === today.digest && (settings === undefined ? sameNeeds : settings === today.settings);
 }
 
 /** The earlier stage's final answer, if it passes today's schema and `check`. */

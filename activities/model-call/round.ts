@@ -64,7 +64,12 @@ async function prepareRound(context: StepContext, stage: LlmDefinition, journal:
   if (crashesBefore(execution.context) > (isSaved ? 1 : 0)) await refuseLostResult(execution);
   try {
     const choice = new ModelChoice(stage, context);
-    return { context, stage, choice, draft: await execution.untilStopped(Draft.render(stage, input)) };
+    return {
+      context,
+      stage,
+      choice,
+      draft: await execution.untilStopped(Draft.render(stage, input, context.needsDigest)),
+    };
   } catch (error) {
     if (!isSaved || execution.stopped) throw error;
     // The stage's own code failed on the way to a resume. That is no reason to give up a response that is paid for.

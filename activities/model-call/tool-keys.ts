@@ -53,7 +53,9 @@ export async function keysOfCalls(context: StepContext, calls: ToolCall[]): Prom
   return calls.map((call, index) => {
     const [signature, number = 0] = [signatureOf(call), numbers[index]];
     const inherited = earlier.map((keys) => keys.get(signature)?.[number]).find((key) => key !== undefined);
-    return inherited ?? digestOf([context.execution.stageIdentity, signature, number]);
+    // An effect that the simulator asked for must not pass for the real one.
+    const madeUp = context.worker.simulated ? ["simulated"] : [];
+    return inherited ?? digestOf([context.execution.stageIdentity, signature, number, ...madeUp]);
   });
 }
 

@@ -1,4 +1,6 @@
 // Finds the earlier runs of the same work, and what a new run inherits from them.
+import type { Client } from "@temporalio/client";
+import { canonicalJson } from "../../src/protocol/canonical-json.js";
 import type { Planned } from "../../src/protocol/facts.js";
 import {
   type ChildPlace,
@@ -23,26 +25,26 @@ export interface Ancestry extends Pick<Planned, "parsed"> {
   sources: RerunSource[];
 }
 
-export interface AncestryQuery {
+export type ReadRun = (ref: RunRef) => Promise<RunSnapshot | undefined>;
+
+/** The run that is being planned. */
+export interface NewRun {
+  self: Required<RunRef>;
   plan: Plan;
+  input: unknown;
   options: RunOptions;
   /** The origin of work that has no earlier run. */
   origin: string;
   /** Whether this worker's models are simulated. */
   simulated: boolean;
-  read(ref: RunRef): Promise<RunSnapshot | undefined>;
 }
 
-export async function findAncestry(query: AncestryQuery): Promise<Ancestry> {
-  const { plan, options, origin, simulated, read } = query;
+export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun): Promise<Ancestry> {
+  const { plan, options, origin, self } = newRun;
   const { place } = options;
   const found = place ? await sourcesOfChild(place, read) : await sourcesOfRoot(options.sources?.[0], read);
   const runs = await Promise.all(found.map(read));
-  // Made-up answers never stand in for real ones, and nor does what was made from them.
-  const sources = found.map((source, index) => {
-    const state = runs[index]?.state;
-    return !simulated && state && summarise(state).usage.simulated ? { ...source, restart: true } : source;
-  });
+  const sources = await Promise.all(found.map((source, index) => compare(source, runs[index], newRun)));
 
   // The newest run that began has counted every `from` before it. Those given since then are counted here.
   const newest = runs.findIndex((run) => run?.state.plan && !run.state.error);
@@ -50,44 +52,76 @@ export async function findAncestry(query: AncestryQuery): Promise<Ancestry> {
   const own = place ? childLineage(place.lineage, place.stage, place.item) : newLineage(origin);
   const inherited = run ? (run.state.lineage ?? newLineage(run.start.origin)) : own;
   const renewed = sources.slice(0, run ? newest + 1 : undefined).flatMap(({ from }) => [...renewedStages(plan, from)]);
+  const lineage = { ...inherited, renewals: [...inherited.renewals, ...renewed] };
+  // These only save money, so a server that will not list them does not stop the run.
+  const beforeReset = place?.afterReset ? await runsBeforeReset(client, self, lineage, read).catch(() => []) : [];
+  return { lineage, sources: [...beforeReset, ...sources], parsed: run?.state.parsed };
+}
+
+/** Marks a source with each way in which it differs from the new run. */
+async function compare(source: RerunSource, run: RunSnapshot | undefined, newRun: NewRun): Promise<RerunSource> {
+  const earlier = run?.state.plan;
+  if (!earlier) return source;
+  const { plan, options, input, simulated } = newRun;
+  // A root's input is the same in every rerun, and so is a map item's.
+  const mayDiffer = options.place !== undefined && options.place.item === undefined;
+  const earlierInput = mayDiffer ? await run.start.input().catch(() => undefined) : input;
   return {
-    lineage: { ...inherited, renewals: [...inherited.renewals, ...renewed] },
-    sources,
-    parsed: run?.state.parsed,
+    ...source,
+    otherVersion:
+      source.otherVersion || earlier.pipeline !== plan.pipeline || earlier.version !== plan.version || undefined,
+    otherInput: (mayDiffer && canonicalJson(earlierInput ?? null) !== canonicalJson(input ?? null)) || undefined,
+    madeUp: source.madeUp || (!simulated && summarise(run.state).simulated) || undefined,
   };
 }
 
 /** A rerun names the run that it follows, and that one's history names the runs before it. */
-async function sourcesOfRoot(first: RerunSource | undefined, read: AncestryQuery["read"]): Promise<RerunSource[]> {
+async function sourcesOfRoot(first: RerunSource | undefined, read: ReadRun): Promise<RerunSource[]> {
   const sources: RerunSource[] = [];
-  for (let source = first; source && sources.length < MAX_SOURCES; ) {
-    sources.push(source);
-    const run = await read(source);
-    if (run?.state.sources) return [...sources, ...run.state.sources].slice(0, MAX_SOURCES);
-    source = run?.start.options.sources?.[0];
+  for (let older = first ? [first] : []; older[0] && sources.length < MAX_SOURCES; ) {
+    const { workflowId, runId, scope, from, restart } = older[0];
+    sources.push({ workflowId, runId, scope, from, restart });
+    const run = await read(older[0]);
+    older = (run ? (run.state.sources ?? run.start.options.sources) : older.slice(1)) ?? [];
+    older = older.filter(({ beforeReset }) => !beforeReset);
+    // A `from` that was refused as mistyped has discarded nothing, and renewed no key.
+    if (older[0] && run?.state.error?.code === "unknown_stage") older = older.with(0, { ...older[0], from: undefined });
   }
   return sources;
 }
 
 /** In each earlier run of the parent, the child that had the same input, wherever it stood in the map. */
-async function sourcesOfChild(
-  { stage, item, sources }: ChildPlace,
-  read: AncestryQuery["read"],
-): Promise<RerunSource[]> {
+async function sourcesOfChild({ stage, item, sources: all }: ChildPlace, read: ReadRun): Promise<RerunSource[]> {
+  const sources = all.filter(({ beforeReset }) => !beforeReset);
   const parents = await Promise.all(sources.map(read));
-  const positions = parents.map((parent) => {
-    const state = parent?.state.stages.get(stage);
-    return state && itemPositions(state);
-  });
   return sources.map((source, index) => {
-    // A run whose map never got its items has no children, and its `from` counts items as the run before it did.
-    const position =
-      item &&
-      positions
-        .slice(index)
-        .find((known) => known?.size)
-        ?.get(item);
+    const position = item && itemsOf(parents.slice(index), stage)?.get(item);
     const label = item ? `${stage}[${position ?? "new"}]` : stage;
     return childSource(source, stage, label, parents[index]?.state.plan?.format ?? FORMAT);
   });
+}
+
+/** Where a map's items stood in the first of these runs. One whose map never got any counts them as the run before it. */
+export function itemsOf(runs: (RunSnapshot | undefined)[], stage: string): Map<string, number> | undefined {
+  const maps = runs.flatMap((run) => run?.state.stages.get(stage) ?? []);
+  return maps.map(itemPositions).find((positions) => positions.size > 0);
+}
+
+/** A reset starts a parent's children again under the ids that they had. Their answers have been paid for. */
+async function runsBeforeReset(
+  client: Client,
+  self: Required<RunRef>,
+  lineage: Lineage,
+  read: ReadRun,
+): Promise<RerunSource[]> {
+  const { workflowId } = self;
+  const sources: RerunSource[] = [];
+  for await (const { runId } of client.workflow.list({ query: `WorkflowId = ${JSON.stringify(workflowId)}` })) {
+    const earlier = runId === self.runId ? undefined : await read({ workflowId, runId });
+    // In a map, the id may have belonged to another item.
+    if (earlier?.state.lineage?.path === lineage.path)
+      sources.push({ workflowId, runId, scope: workflowId, beforeReset: true });
+    if (sources.length === MAX_SOURCES) break;
+  }
+  return sources;
 }

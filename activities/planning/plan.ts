@@ -6,7 +6,6 @@ import type { Pipeline } from "../../src/pipeline/definition.js";
 import type { Planned } from "../../src/protocol/facts.js";
 import type { ChildPlace } from "../../src/protocol/identity.js";
 import { VERSION_PATIENCE_MS } from "../../src/protocol/limits.js";
-import { EVERY_STAGE, stageOfPath } from "../../src/protocol/reuse.js";
 import type { PipelineDescription, PlanArgs, RunOptions } from "../../src/protocol/wire.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import { digestOf } from "../execution/digest.js";
@@ -14,7 +13,8 @@ import { runOf } from "../execution/outbox.js";
 import { Requeue } from "../execution/requeue.js";
 import { asJson, refuseTooLarge } from "../execution/values.js";
 import type { WorkerState } from "../worker-state.js";
-import { findAncestry } from "./ancestry.js";
+import { findAncestry, type ReadRun } from "./ancestry.js";
+import { checkFrom } from "./check-from.js";
 
 /** Long enough for every worker of the queue to be asked, and short enough that a typo is reported promptly. */
 const PATIENCE_MS = 5_000;
@@ -57,16 +57,6 @@ function findPipeline({ catalogue }: WorkerState, id: string, { version, child }
   throw new Requeue("unknown_pipeline", message, { patienceMs: child ? VERSION_PATIENCE_MS : PATIENCE_MS });
 }
 
-/** A rerun from a stage that does not exist would reuse everything. Each child checks the next part of a path. */
-function checkFrom({ id, stages }: Pipeline, from: string | undefined): void {
-  if (from === undefined || from === EVERY_STAGE) return;
-  const stage = stages.get(stageOfPath(from));
-  if (stage && (stage.id === from || stage.kind === "child")) return;
-  const inChild = [...stages.values()].find((each) => each.kind === "child" && each.pipeline.stages.has(from));
-  const advice = inChild ? `Name it as ${inChild.id}/${from}.` : `Its stages are ${[...stages.keys()].join(", ")}.`;
-  throw new AttemptFailure("unknown_stage", `"${id}" has no stage "${from}". ${advice}`);
-}
-
 /** The first activity of every run: the plan that it will follow, what it inherits, and its input as the schema parsed it. */
 export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned | null> {
   const options = parseOptions(args);
@@ -74,13 +64,12 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   if (!pipeline) return null;
   const context = Context.current();
   const fitted = worker.heartbeats.fit(pipeline);
-  const { parsed: earlier, ...inherited } = await findAncestry({
-    plan: fitted,
-    options,
-    origin: args.origin ?? runOf(context).runId,
-    simulated: worker.simulated,
-    read: (ref) => worker.earlierRuns.read(context.client, ref),
-  });
+  const read: ReadRun = (ref) => worker.earlierRuns.read(context.client, ref);
+  const { input, origin = runOf(context).runId } = args;
+  const newRun = { self: runOf(context), plan: fitted, input, options, origin, simulated: worker.simulated };
+  const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, read);
+  const sources = inherited.sources.filter(({ beforeReset }) => !beforeReset);
+  const earlierRuns = await Promise.all(sources.map(read));
   // A parent in format 1 gives its children no place, and finds them by the rules of its own format.
   const isFormat1 = options.child && !options.place;
   const planned: Planned = {
@@ -88,7 +77,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
     ...(isFormat1 ? { plan: { ...fitted, format: 1 } } : { plan: fitted, ...inherited }),
   };
   try {
-    checkFrom(pipeline, inherited.sources[0]?.from);
+    checkFrom(pipeline, sources[0]?.from, earlierRuns);
     const result = await parseAnswer(pipeline.input.schema, args.input);
     if (!result.ok) throw new AttemptFailure("invalid_input", `its input is invalid: ${result.error}`);
     if (isDeepStrictEqual(result.value, args.input)) return planned;

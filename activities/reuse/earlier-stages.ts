@@ -1,4 +1,5 @@
 import type { Basis, EndedFact } from "../../src/protocol/facts.js";
+import type { RerunSource } from "../../src/protocol/identity.js";
 import type { StageState } from "../../src/protocol/state/run-state.js";
 import { stageOfStep } from "../../src/protocol/steps.js";
 import { NO_USAGE } from "../../src/protocol/usage.js";
@@ -7,6 +8,7 @@ import type { StepContext } from "../worker-state.js";
 
 /** The stage at hand, as an earlier run left it. */
 export interface EarlierStage {
+  source: RerunSource;
   run: RunSnapshot;
   stage: StageState;
   /** False across a restart, which keeps idempotency keys but no results. */
@@ -19,9 +21,10 @@ export async function* earlierStages({ worker, execution }: StepContext): AsyncG
   let reusable = true;
   for (const source of args.sources ?? []) {
     reusable &&= !source.restart;
+    if (source.madeUp) continue;
     const run = await worker.earlierRuns.read(context.client, source);
     const stage = run?.state.stages.get(stageOfStep(args.step));
-    if (run && stage) yield { run, stage, reusable };
+    if (run && stage) yield { source, run, stage, reusable };
   }
 }
 
@@ -30,7 +33,8 @@ export async function* completedFromSameNeeds(context: StepContext): AsyncGenera
   for await (const earlier of earlierStages(context)) {
     if (!earlier.reusable) return;
     const { ended } = earlier.stage;
-    if (ended?.status === "completed" && ended.digest === context.needsDigest) yield earlier;
+    if (!earlier.source.beforeReset && ended?.status === "completed" && ended.digest === context.needsDigest)
+      yield earlier;
   }
 }
 

@@ -41,9 +41,10 @@ async function reuseAnswer(
   stage: ApprovalDefinition,
   question: unknown,
 ): Promise<Fact | undefined> {
-  for await (const { run, stage: earlier } of completedFromSameNeeds(context)) {
+  for await (const { source, run, stage: earlier } of completedFromSameNeeds(context)) {
     const { basis } = earlier;
-    if (!("question" in basis) || canonicalJson(basis.question) !== canonicalJson(question)) continue;
+    if (source.otherInput || !("question" in basis) || canonicalJson(basis.question) !== canonicalJson(question))
+      continue;
     const raw = rawAnswerOf(earlier);
     const parsed = await parseAnswer(stage.answer, raw);
     // Format 1 kept only the parsed answer, and a transform must not be applied to that a second time.

@@ -15,11 +15,6 @@ export async function listItems({ worker, execution, input }: StepContext, stage
     const message = `it has ${items.length} items, over the limit of ${MAX_ITEMS}. Group them.`;
     throw new AttemptFailure("too_many_items", message);
   }
-  const from = execution.args.sources?.[0]?.from ?? "";
-  if (from.startsWith(`${stage.id}[`) && !items.some((_, index) => `${from}/`.startsWith(`${stage.id}[${index}]/`))) {
-    const message = `"${from}" cannot be rerun: there are ${items.length} items, counted from 0.`;
-    throw new AttemptFailure("unknown_stage", message);
-  }
   if (stage.map) asJson(items, "items");
   else asJson(items[0], "input");
   refuseTooLarge(items, "its items", Math.max(MAX_ITEMS_BYTES, worker.payloadLimit));

@@ -11,18 +11,23 @@ import type { StepContext } from "../worker-state.js";
 export async function runTask(context: StepContext, stage: TaskDefinition, takeSignal: TakeSignal): Promise<Fact[]> {
   const { execution, input, needsDigest } = context;
   const source = stage.source && digestOf(stage.source);
-  for await (const { run, stage: earlier } of completedFromSameNeeds(context)) {
-    const sameVersion = run.state.plan?.version === execution.args.version;
-    const sameCode = sameVersion || (source !== undefined && earlier.basis.source === source);
-    if (earlier.plan.kind === "task" && sameCode)
-      return [reusedEnding(context, earlier, earlier.ended?.value, earlier.basis)];
+  const failedNeeds = digestOf(
+    Object.entries(input.reports).flatMap(([name, { error }]) => (error ? [name, error.code] : [])),
+  );
+  for await (const { source: from, run, stage: earlier } of completedFromSameNeeds(context)) {
+    const { plan, basis, ended } = earlier;
+    const sameVersion = !from.otherVersion && run.state.plan?.version === execution.args.version;
+    const sameCode = plan.kind === "task" && (sameVersion || (source !== undefined && basis.source === source));
+    if (sameCode && (basis.failedNeeds ?? failedNeeds) === failedNeeds)
+      return [reusedEnding(context, earlier, ended?.value, basis)];
   }
 
   const given: StageContext = {
     get signal() {
       return takeSignal();
     },
-    idempotencyKey: digestOf(execution.stageIdentity),
+    // An effect of made-up values must not pass for the real one.
+    idempotencyKey: digestOf(execution.args.madeUp ? [execution.stageIdentity, "simulated"] : execution.stageIdentity),
     attempt: execution.memory.attempt,
     reports: input.reports,
     warn(code, message) {
@@ -34,5 +39,5 @@ export async function runTask(context: StepContext, stage: TaskDefinition, takeS
     },
   };
   const value = asJson(await stage.run(input.needs, given), "output");
-  return [{ type: "ended", status: "completed", value, digest: needsDigest, basis: { source } }];
+  return [{ type: "ended", status: "completed", value, digest: needsDigest, basis: { source, failedNeeds } }];
 }

@@ -48,7 +48,7 @@ export function publicText(delivery: Delivery, stages: readonly string[] = []): 
   // A format 1 plan does not say whether there is a check, so there may be one.
   const checked = stage.plan.checked ?? true;
   if (event.kind === "stage:llm-text-delta") return checked ? undefined : event;
-  if (event.kind === "stage:reused") return whole(stage.ended?.value, 1);
+  if (event.kind === "stage:reused") return whole("raw" in stage.basis ? stage.basis.raw : stage.ended?.value, 1);
   const accepted = event.kind === "stage:llm-call" && event.validationError === undefined;
   return checked && accepted ? whole(event.output, event.attempt) : undefined;
 }

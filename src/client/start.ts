@@ -79,14 +79,12 @@ async function afterConflict(link: RunLink, launch: Launch): Promise<NextStart |
   const difference = await differenceFrom(earlier, launch);
   const hasFailed = ["FAILED", "CANCELLED", "TERMINATED", "TIMED_OUT"].includes(status.name);
   const isMadeUp = status.name === "COMPLETED" && memo?.[MEMO.simulated] && !(await workersSimulate(session, launch));
-  if (isMadeUp) return { policy: "ALLOW_DUPLICATE", options: { previousRunId: runId } };
-
   const reruns = launch.onFailed === "rerun";
-  if (difference && (!hasFailed || reruns)) {
+  if (difference && (hasFailed ? reruns : !isMadeUp)) {
     const message = `Run "${workflowId}" already exists with ${difference}. Choose another id.`;
     throw new StageError(message, { code: "id_conflict" });
   }
-  if (!hasFailed) {
+  if (!hasFailed && !isMadeUp) {
     link.runId = runId;
     return undefined;
   }
@@ -94,7 +92,7 @@ async function afterConflict(link: RunLink, launch: Launch): Promise<NextStart |
     ? undefined
     : [{ workflowId, runId, scope: earlier.scope, restart: !reruns || undefined }];
   return {
-    policy: "ALLOW_DUPLICATE_FAILED_ONLY",
+    policy: isMadeUp ? "ALLOW_DUPLICATE" : "ALLOW_DUPLICATE_FAILED_ONLY",
     options: { sources: launch.options.sources ?? sameWork, previousRunId: runId },
   };
 }

@@ -36,7 +36,7 @@ export interface Opening {
   firstChoice: string;
   /** Of that name and the conversation. */
   digest: string;
-  /** Of the schema, the tools and the settings. Format 1 has none. */
+  /** Of the schema, the settings, and the tools with the needs that they are given. Format 1 has none. */
   settings?: string;
 }
 
@@ -51,6 +51,8 @@ export interface Basis {
   /** For a stage of code: a hash of its function's source. */
   source?: string;
   opening?: Opening;
+  /** For a stage of code: how each optional need failed, which the code can read in its context. */
+  failedNeeds?: string;
   question?: unknown;
   /** The answer of a model or a person, if the schema changed it. */
   raw?: unknown;
@@ -104,6 +106,8 @@ export interface RequestedFact {
   /** Left out while they are the ones already recorded. */
   prompts?: Prompts;
   suffix?: string;
+  /** Set when the stage has a `check`, which a deploy may have added since the run was planned. */
+  checked?: boolean;
   /** An earlier run sent this request and paid for it, so its failure uses up no attempt. */
   inherited?: boolean;
 }

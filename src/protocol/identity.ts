@@ -43,6 +43,15 @@ export interface RerunSource {
   from?: string;
   /** The run after it kept its idempotency keys, but took no result from it or from any run before it. */
   restart?: boolean;
+  // Planning sets the rest, by comparing the earlier run with the new one.
+  /** It, or a run above it, had another pipeline or version. Its code's results are reused only for the same source. */
+  otherVersion?: boolean;
+  /** It is a child that had another input, so what a person said in it no longer counts. */
+  otherInput?: boolean;
+  /** It holds the simulator's answers, and the new run is real. Nothing is taken from it. */
+  madeUp?: boolean;
+  /** It is the same child before a reset of its parent. A reset runs code again, so only model answers are taken. */
+  beforeReset?: boolean;
 }
 
 /** Where people find a run: under the id of its root, and then by labels such as `review` and `each[3]`. */
@@ -64,6 +73,10 @@ export interface ChildPlace {
   /** The earlier runs of the parent that the stage may take results from. */
   sources: RerunSource[];
   address: RunAddress;
+  /** Set when a run above the child has been reset, so that the child's workflow id may have had a run already. */
+  afterReset?: boolean;
+  /** Set when the child's input was made from the simulator's answers. */
+  madeUp?: boolean;
 }
 
 /** The model that made a request. Format 1 recorded only its name and position. */

@@ -38,7 +38,14 @@ export function childSource(parent: RerunSource, stage: string, label: string, f
   const [head, ...rest] = parent.from?.split("/") ?? [];
   const workflowId = childWorkflowId(parent.scope, label, format);
   const from = head === stage || head === label ? rest.join("/") || EVERY_STAGE : undefined;
-  return { workflowId, scope: workflowId, from, restart: parent.restart };
+  return {
+    workflowId,
+    scope: workflowId,
+    from,
+    restart: parent.restart,
+    otherVersion: parent.otherVersion,
+    madeUp: parent.madeUp,
+  };
 }
 
 /** Format 1 takes a child's sources to be the children that stood in the same position. */

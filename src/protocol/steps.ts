@@ -74,6 +74,8 @@ export interface StepArgs {
   /** The Temporal run id of the run as it was started. A reset gives the run another, and leaves this one. */
   origin: string;
   identity?: StageIdentity;
+  /** Set when the step works on what the simulator of `restage dev` made up. */
+  madeUp?: boolean;
   /** What the run's plan says of the stage. */
   shape?: StageShape;
   /** For a step that may ask a person. */

@@ -104,7 +104,8 @@ export class Inbox {
   }
 
   private notWaiting(name: unknown): ApplicationFailure {
-    const list = (ids: string[]): string => ids.map((id) => `"${id}"`).join(", ");
+    const prefix = this.run.address.labels.map((label) => `${label}/`).join("");
+    const list = (ids: string[]): string => ids.map((id) => `"${prefix}${id}"`).join(", ");
     const open = [...this.offers.keys()];
     const own = approvalsOf(this.run.state.waiting, `${JSON.stringify(name)}`.slice(1, -1))
       .map(({ approvalId }) => approvalId)

@@ -55,6 +55,8 @@ export class WorkflowRun {
   /** See halt.ts. */
   halted = false;
   haltedByParent = false;
+  /** The stages whose results come from the simulator's answers, directly or not. */
+  private readonly madeUp = new Set<string | undefined>();
   private markedSimulated = false;
 
   constructor(readonly options: RunOptions) {
@@ -79,6 +81,12 @@ export class WorkflowRun {
   /** Whether another step, or another attempt, could take the run past Temporal's limit on signals. */
   get isOutOfSignals(): boolean {
     return this.state.signals > MAX_SIGNALS - 3 * this.inFlight.size;
+  }
+
+  /** Whether a stage works on what the simulator made up. */
+  isMadeUp({ id, needs }: StagePlan): boolean {
+    if (this.options.place?.madeUp || this.state.stages.get(id)?.report.usage?.simulated) return true;
+    return this.madeUp.size > 0 && Object.values(needs).some(({ stage }) => this.madeUp.has(stage));
   }
 
   apply(entry: Entry): void {
@@ -140,6 +148,8 @@ export class WorkflowRun {
   private noteEnd({ stageId, status, tokenUsage }: Extract<PipelineEvent, { kind: "stage:end" }>): void {
     if (status !== "completed") this.halted ||= !isFormat1(this.state) && outputIsLost(this.state);
     else if (!this.values.has(stageId)) this.values.set(stageId, sized(this.state.stages.get(stageId)?.ended?.value));
+    const plan = this.state.stages.get(stageId)?.plan;
+    if (plan && this.isMadeUp(plan)) this.madeUp.add(stageId);
     if (tokenUsage?.simulated && !this.markedSimulated) {
       this.markedSimulated = true;
       upsertMemo({ [MEMO.simulated]: true });

@@ -26,7 +26,7 @@ export interface ChildContext extends Pick<RunOptions, "live" | "trace"> {
   sources: RerunSource[];
   payloadLimit: number;
   /** Of the run that has the stage. Absent in format 1. */
-  owner?: Pick<ChildPlace, "lineage" | "address">;
+  owner?: Pick<ChildPlace, "lineage" | "address" | "afterReset" | "madeUp">;
 }
 
 /** Consecutive items, with the key of each if they are a map's. */
@@ -107,7 +107,7 @@ export function runItems(parent: Parent, context: ChildContext, page: ItemPage, 
 function originsOf({ plan, sources, owner }: ChildContext, label: string, item: string | undefined): RunOptions {
   if (!owner) return { sources: sourcesByPosition(sources, plan.id, label) };
   const address = { ...owner.address, labels: [...owner.address.labels, label] };
-  return { place: { stage: plan.id, item, lineage: owner.lineage, sources, address } };
+  return { place: { ...owner, stage: plan.id, item, sources, address } };
 }
 
 interface Child {

@@ -20,7 +20,9 @@ export async function runChildStage(run: WorkflowRun, stage: StageState, plan: C
   const { items, itemKeys } = stage;
   // With no storage, each item is written to history again as a child's input.
   if (run.payloadLimit === MAX_PAYLOAD_BYTES) refuseFullHistory(jsonBytes(items));
-  const { workflowId, originalExecutionRunId } = workflowInfo();
+  const { workflowId, runId, originalExecutionRunId } = workflowInfo();
+  const afterReset = runId !== originalExecutionRunId || run.options.place?.afterReset;
+  const madeUp = run.isMadeUp(plan) || undefined;
   const large = items.length > SMALL_MAP;
   const format1 = isFormat1(run.state);
   const page: ItemPage = { offset: 0, items, keys: format1 ? undefined : itemKeys };
@@ -32,7 +34,7 @@ export async function runChildStage(run: WorkflowRun, stage: StageState, plan: C
     // Nobody is shown the text of a large map's items.
     live: large ? undefined : run.options.live,
     trace: run.options.trace,
-    owner: format1 ? undefined : { lineage: run.lineage, address: run.address },
+    owner: format1 ? undefined : { lineage: run.lineage, address: run.address, afterReset, madeUp },
   };
 
   const progress: Extract<Fact, { type: "progress" }> = { type: "progress", done: 0, failed: 0, total: items.length };

@@ -159,6 +159,7 @@ function applyRequest({ run, stage, report, emit }: FactContext, fact: Requested
   call.prompts = fact.prompts ?? call.prompts;
   call.promptDigest = fact.promptDigest;
   call.suffix = fact.suffix ?? "";
+  if (fact.checked && plan.kind === "llm" && plan.checked === false) stage.plan = { ...plan, checked: true };
   // In format 1 the stage's very first request is all there is to go by.
   stage.basis.opening = fact.opening ?? stage.basis.opening ?? { firstChoice: model.name, digest };
   stage.report.responseId = undefined;
