@@ -3,21 +3,26 @@ import type { Report } from "../src/protocol/facts.js";
 import { ACTIVITY } from "../src/protocol/wire.js";
 import { HeartbeatLoad } from "./execution/liveness.js";
 import { Requeue, requeueFailure } from "./execution/requeue.js";
+import { RunQueries } from "./execution/run-queries.js";
 import { storableFailure } from "./execution/storable-failure.js";
+import { reapLease } from "./lease/reap.js";
 import { cancelResponse } from "./model-call/cancel.js";
 import { ModelQueue } from "./model-call/model-queue.js";
+import { TakeOvers } from "./model-call/take-over.js";
 import { TextPacer } from "./model-call/text-batches.js";
 import { describe, plan } from "./planning/plan.js";
 import { EarlierRuns } from "./reuse/earlier-runs.js";
 import { runStep } from "./run-step.js";
 import type { WorkerState } from "./worker-state.js";
 
-export type WorkerSettings = Pick<WorkerState, "catalogue" | "payloadLimit" | "payloadDir" | "simulated">;
+export type WorkerSettings = Pick<WorkerState, "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases">;
 
 export function createActivities(settings: WorkerSettings): object {
   const worker: WorkerState = {
     ...settings,
     heartbeats: new HeartbeatLoad(),
+    takeOvers: new TakeOvers(),
+    queries: new RunQueries(),
     modelQueue: new ModelQueue(),
     pacer: new TextPacer(),
     earlierRuns: new EarlierRuns(),
@@ -34,6 +39,7 @@ export function createActivities(settings: WorkerSettings): object {
     [ACTIVITY.describe]: activity(describe),
     [ACTIVITY.record]: async (report: Report) => report,
     [ACTIVITY.cancel]: activity(cancelResponse),
+    [ACTIVITY.lease]: activity(reapLease),
     // Temporal's catch-all. A step's activity type is its stage's or tool's name, known to this worker or not.
     default: activity(runStep),
   };

@@ -8,7 +8,6 @@ import { FORMAT, shapeConflict, shapeOf } from "../src/protocol/plan.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import { reportSignal } from "../src/protocol/wire.js";
 import type { Catalogue } from "./catalogue.js";
-import { digestOfNeeds } from "./execution/digest.js";
 import { Execution } from "./execution/execution.js";
 import { callRun } from "./execution/outbox.js";
 import { madeUpFailure } from "./execution/refusals.js";
@@ -31,6 +30,7 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
   const execution = new Execution(context, args, {
     policy,
     load: worker.heartbeats,
+    queries: worker.queries,
     onFact: (fact) => countFact(context, args, fact),
   });
   return traceStep(context, args, async () => {
@@ -38,12 +38,8 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
       // Checked first, so that waiting adds no signal to history.
       if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0) throw new ModelQueueFull();
       if (args.madeUp && !worker.simulated) throw madeUpFailure();
-      await execution.takeOver();
-      const input = await execution.input();
-      if (context.info.isLocal && stage.local?.(input.needs) === false) return escalate;
-      const needsDigest = args.toolCall ? "" : digestOfNeeds(input);
-      const facts = await attemptStep({ worker, execution, input, needsDigest }, stage);
-      if (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES) return escalate;
+      const facts = await attemptStep(worker, execution, stage);
+      if (!facts || (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES)) return escalate;
       execution.outbox.add(...facts);
       return { step: args.step, facts: await execution.outbox.drain() };
     } catch (error) {

@@ -2,7 +2,10 @@ import type { StepInput } from "../src/protocol/steps.js";
 import type { Catalogue } from "./catalogue.js";
 import type { Execution } from "./execution/execution.js";
 import type { HeartbeatLoad } from "./execution/liveness.js";
+import type { RunQueries } from "./execution/run-queries.js";
+import type { Leases } from "./lease/leases.js";
 import type { ModelQueue } from "./model-call/model-queue.js";
+import type { TakeOvers } from "./model-call/take-over.js";
 import type { TextPacer } from "./model-call/text-batches.js";
 import type { EarlierRuns } from "./reuse/earlier-runs.js";
 
@@ -15,6 +18,9 @@ export interface WorkerState {
   /** Whether `restage dev` has put its simulator in OpenAI's place. */
   simulated: boolean;
   heartbeats: HeartbeatLoad;
+  leases: Leases;
+  takeOvers: TakeOvers;
+  queries: RunQueries;
   modelQueue: ModelQueue;
   pacer: TextPacer;
   earlierRuns: EarlierRuns;

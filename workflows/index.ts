@@ -1,5 +1,6 @@
 import { workflowInfo } from "@temporalio/workflow";
 import { type RunOptions, WORKFLOW } from "../src/protocol/wire.js";
+import { runLease } from "./engine/lease.js";
 import { describePipeline } from "./engine/planning.js";
 import { runPipeline } from "./engine/run-pipeline.js";
 import { type GroupArgs, runGroup } from "./stages/map-groups.js";
@@ -7,8 +8,9 @@ import { type GroupArgs, runGroup } from "./stages/map-groups.js";
 /** The one workflow. Temporal hands it every workflow type, and a type that is not Restage's own is a pipeline's id. */
 export default function restage(input: unknown, options?: RunOptions | null): Promise<unknown> {
   const { workflowType } = workflowInfo();
-  // The casts hold because only Restage starts these two types.
+  // The casts hold because only Restage starts these types.
   if (workflowType === WORKFLOW.group) return runGroup(input as GroupArgs);
+  if (workflowType === WORKFLOW.lease) return runLease();
   if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {});
   return runPipeline(input, options ?? {});
 }

@@ -5,10 +5,10 @@ import type { Fact } from "../../src/protocol/facts.js";
 import type { StageIdentity } from "../../src/protocol/identity.js";
 import { type StepArgs, type StepInput, type StepMemory, stageOfStep } from "../../src/protocol/steps.js";
 import { QUERY } from "../../src/protocol/wire.js";
-import type { HeartbeatLoad } from "./liveness.js";
+import { type HeartbeatLoad, Heartbeats } from "./liveness.js";
 import { callRun, Outbox, RunUnreachable, runOf } from "./outbox.js";
-import { heartbeatDetailsOf } from "./requeue.js";
 import type { RetryLimits } from "./retry.js";
+import type { RunQueries } from "./run-queries.js";
 
 /** `replaced`: Temporal no longer knows this execution, because it timed out or its run has closed. */
 export type StopReason = "cancelled" | "shutdown" | "timeout" | "replaced";
@@ -16,6 +16,7 @@ export type StopReason = "cancelled" | "shutdown" | "timeout" | "replaced";
 export interface ExecutionSettings {
   policy: Policy;
   load: HeartbeatLoad;
+  queries: RunQueries;
   onFact(fact: Fact): void;
 }
 
@@ -24,6 +25,7 @@ export class Execution {
   readonly outbox: Outbox;
   readonly signal: AbortSignal;
   readonly policy: Policy;
+  readonly heartbeats: Heartbeats;
   /** What the run remembered of the step when this execution last asked. */
   memory: StepMemory;
   /** A model round adds its own to these, once it knows which model it asks. */
@@ -31,8 +33,7 @@ export class Execution {
   stopped?: StopReason;
 
   private readonly controller = new AbortController();
-  private readonly load: HeartbeatLoad;
-  private heartbeats?: NodeJS.Timeout;
+  private readonly queries: RunQueries;
   private deadline?: NodeJS.Timeout;
   private drain?: NodeJS.Timeout;
   private drainMs = 0;
@@ -40,10 +41,9 @@ export class Execution {
   constructor(
     readonly context: Context,
     readonly args: StepArgs,
-    { policy, load, onFact }: ExecutionSettings,
+    { policy, load, queries, onFact }: ExecutionSettings,
   ) {
-    load.executions++;
-    this.load = load;
+    this.queries = queries;
     this.policy = policy;
     this.retryLimits = { retry: policy.retry };
     this.signal = this.controller.signal;
@@ -52,16 +52,11 @@ export class Execution {
     context.cancellationSignal.addEventListener("abort", () => this.heedTemporal(), { once: true });
     if (context.cancellationSignal.aborted) this.heedTemporal();
 
-    // On a timer, so that a silent model or a slow tool is never taken for a crash.
-    const { heartbeatTimeoutMs } = context.info;
-    if (!heartbeatTimeoutMs) return;
-    const beat = (): void => {
-      context.heartbeat(heartbeatDetailsOf(context));
+    this.heartbeats = new Heartbeats(context, load, () => {
       // A shutdown uses up Temporal's signal, and a cancel may follow it.
       if (context.cancellationSignal.aborted) this.heedTemporal();
-      this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
-    };
-    this.heartbeats = setTimeout(beat, load.intervalMs(heartbeatTimeoutMs));
+    });
+    this.heartbeats.setPace("quick");
   }
 
   get stageIdentity(): StageIdentity {
@@ -72,12 +67,12 @@ export class Execution {
     return this.context.cancellationDetails?.workerShutdown === true;
   }
 
-  /** Fences off earlier executions, then learns what they did. A first execution has none, and skips both. */
-  async takeOver(): Promise<void> {
+  /** Fences off earlier executions, then learns what they did. `facts` go with the fence. A first execution skips both. */
+  async takeOver(facts: Fact[] = []): Promise<void> {
     const { attempt, isLocal, currentAttemptScheduledTimestampMs, heartbeatTimeoutMs = 0 } = this.context.info;
     if (isLocal) return;
     const isFirst = attempt === 1 && runOf(this.context).runId === this.args.origin;
-    if (!isFirst) await this.outbox.flush();
+    if (!isFirst) await this.outbox.flush(...facts);
     // A paused worker is still handed tasks, and finds them when it wakes. Others may have done them by then.
     const isStale = Date.now() - currentAttemptScheduledTimestampMs >= heartbeatTimeoutMs;
     // Release 0.1 scheduled its steps with a memory of another shape.
@@ -86,16 +81,26 @@ export class Execution {
 
   /** Asks the run what it remembers, and stops here if the step has gone to a newer execution, has ended or is cancelled. */
   async recall(): Promise<void> {
-    const memory = await this.query<StepMemory | null>(QUERY.memory);
+    const query = (): Promise<StepMemory | null> => this.query(QUERY.memory);
+    const memory = await this.untilStopped(this.queries.inTurn(runOf(this.context).runId, query));
     if (memory) this.memory = memory;
     else this.stop("replaced");
     this.signal.throwIfAborted();
   }
 
   async input(): Promise<StepInput> {
-    const input = this.args.input ?? (await this.query<StepInput | undefined>(QUERY.input));
-    if (!input) throw new RunUnreachable("The run no longer waits for this step.");
-    return input;
+    const { input, sharedNeeds } = this.args;
+    if (input && !sharedNeeds) return input;
+    const { runId } = runOf(this.context);
+    const fetchInput = async (): Promise<StepInput> => {
+      const shared = input && sharedNeeds && this.queries.recallNeeds(runId, sharedNeeds);
+      if (input && shared) return { ...input, needs: { ...input.needs, ...shared } };
+      const whole = await this.query<StepInput | undefined>(QUERY.input);
+      if (!whole) throw new RunUnreachable("The run no longer waits for this step.");
+      if (sharedNeeds) this.queries.rememberNeeds(runId, sharedNeeds, whole.needs);
+      return whole;
+    };
+    return this.untilStopped(this.queries.inTurn(runId, fetchInput));
   }
 
   /** Starts the attempt's clock. */
@@ -123,8 +128,7 @@ export class Execution {
   }
 
   close(): void {
-    this.load.executions--;
-    clearTimeout(this.heartbeats);
+    this.heartbeats.setPace("stopped");
     clearTimeout(this.deadline);
     clearTimeout(this.drain);
   }
@@ -137,13 +141,11 @@ export class Execution {
   }
 
   private query<T>(name: string): Promise<T> {
-    const answer = callRun(this.context, (run) =>
-      run.query<T, [string, number]>(name, this.args.step, this.context.info.attempt),
-    );
-    return this.untilStopped(
-      answer.catch((cause: unknown) => {
+    const { context, args } = this;
+    return callRun(context, (run) => run.query<T, [string, number]>(name, args.step, context.info.attempt)).catch(
+      (cause: unknown) => {
         throw new RunUnreachable(`The run could not be queried: ${cause}`, { cause });
-      }),
+      },
     );
   }
 }

@@ -1,13 +1,5 @@
 import { ApplicationFailure, type Context } from "@temporalio/activity";
-
-/** What one execution leaves for the next without writing to history. */
-export interface HeartbeatDetails {
-  /** The last Temporal attempt that ended knowingly, and the crashes before it that no failure has accounted for. */
-  ended?: number;
-  crashes?: number;
-  /** Why the step was last put back on the queue, how often in a row, and from when to when. */
-  requeued?: { code: string; count: number; since: number; lastAt: number };
-}
+import { heartbeatDetailsOf, updateHeartbeatDetails } from "./heartbeat-details.js";
 
 /** Thrown to put a step back on the task queue for any worker to take, at no cost in attempts. */
 export class Requeue extends Error {
@@ -25,10 +17,6 @@ export class Requeue extends Error {
 const MIN_REQUEUES = 8;
 /** After this long, a requeue for the same reason begins a new wait. */
 const STREAK_GAP_MS = 120_000;
-
-export function heartbeatDetailsOf({ info }: Context): HeartbeatDetails {
-  return info.heartbeatDetails ?? {};
-}
 
 /** How many executions have died, or timed out, without saying so since the last reported failure. */
 export function crashesBefore(context: Context): number {
@@ -55,11 +43,13 @@ export function requeueFailure(context: Context, { code, message, options }: Req
     return ApplicationFailure.nonRetryable(message, code);
   }
   const now = Date.now();
-  context.heartbeat({
-    ended: context.info.attempt,
-    crashes: crashesBefore(context),
-    requeued: { code, count: count + 1, since: now - waitedMs, lastAt: now },
-  } satisfies HeartbeatDetails);
+  context.heartbeat(
+    updateHeartbeatDetails(context, {
+      ended: context.info.attempt,
+      crashes: crashesBefore(context),
+      requeued: { code, count: count + 1, since: now - waitedMs, lastAt: now },
+    }),
+  );
   const nextRetryDelay = options.delayMs ?? Math.round(Math.min(5_000, 100 + waitedMs / 20));
   return ApplicationFailure.create({ message, type: code, nextRetryDelay, category: "BENIGN" });
 }

@@ -4,8 +4,9 @@ import type { FailedFact, Report } from "../../src/protocol/facts.js";
 import { describeChain, isStorageError } from "../../src/temporal/storage-errors.js";
 import { AttemptFailure, storageFailure } from "./attempt-failure.js";
 import type { Execution } from "./execution.js";
+import type { HeartbeatDetails } from "./heartbeat-details.js";
 import { RunUnreachable } from "./outbox.js";
-import { type HeartbeatDetails, Requeue } from "./requeue.js";
+import { Requeue } from "./requeue.js";
 import { decideRetry } from "./retry.js";
 
 function handedOver(): Requeue {
@@ -77,6 +78,7 @@ async function reportFailure(execution: Execution, failure: AttemptFailure): Pro
     if (!isStorageError(error)) throw error;
     return await reportFailure(execution, storageFailure(describeChain(error)));
   }
+  execution.heartbeats.setPace("stopped");
   context.heartbeat({ ended: context.info.attempt } satisfies HeartbeatDetails);
   throw ApplicationFailure.create({ ...failed, nextRetryDelay: delayMs });
 }

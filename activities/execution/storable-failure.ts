@@ -1,4 +1,4 @@
-import { ApplicationFailure, CancelledFailure } from "@temporalio/activity";
+import { ApplicationFailure, CancelledFailure, CompleteAsyncError } from "@temporalio/activity";
 import { messageOf, shorten, withoutCredentials } from "../../src/protocol/text.js";
 
 const MAX_CAUSES = 5;
@@ -10,7 +10,7 @@ const MAX_STACK = 10_000;
  * The SDK ends the whole worker on a failure that holds half a surrogate pair.
  */
 export function storableFailure(thrown: unknown, depth = 0): Error {
-  if (thrown instanceof CancelledFailure && depth === 0) return thrown;
+  if ((thrown instanceof CancelledFailure || thrown instanceof CompleteAsyncError) && depth === 0) return thrown;
   const error = thrown instanceof Error ? thrown : undefined;
   // Only the outermost failure is Restage's own, and tells Temporal and the workflow what to do.
   const own = thrown instanceof ApplicationFailure && depth === 0 ? thrown : undefined;

@@ -1,25 +1,49 @@
 import { type WorkflowHandle, WorkflowNotFoundError } from "@temporalio/client";
-import type { Fact } from "../../src/protocol/facts.js";
+import type { Fact, ModelFact } from "../../src/protocol/facts.js";
+import type { ModelRef } from "../../src/protocol/identity.js";
+import { jsonBytes } from "../../src/protocol/json.js";
 import type { CallMemory } from "../../src/protocol/steps.js";
 import { retryWhileUnavailable } from "../../src/temporal/retries.js";
 import { resetSuccessor } from "../../src/temporal/snapshot.js";
 import { isStorageError } from "../../src/temporal/storage-errors.js";
 import type { Execution } from "../execution/execution.js";
+import { heartbeatDetailsOf, updateHeartbeatDetails } from "../execution/heartbeat-details.js";
 import { callRun, RunUnreachable, runOf } from "../execution/outbox.js";
+
+/** A larger request is signalled before it is sent, and its id in a signal of its own. */
+const MAX_INTENT_BYTES = 32_000;
+/** If no id has come after this long, the request is signalled alone, so that watchers see it. */
+const REQUEST_SIGNAL_MS = 1_000;
 
 /**
  * Owns all that one execution tells its run about a model call, and all that it learns back. Each write is one of the
  * inputs of `transition`. The run drops those of an execution that has been fenced off, except for a response's id.
  * The facts that end a call are not written here: they go with the activity's result, and count only if that does.
  */
-export class CallJournal {
+export class CallJournal implements Disposable {
   /** The id of the response that this execution is reading, once it has one. */
   responseId?: string;
   /** Why a write failed. Every later one fails too, because facts must arrive in order. */
   writeError?: unknown;
   private idWritten: Promise<boolean> = Promise.resolve(true);
+  /** The response whose resume the fence has already told of. */
+  private announcedResume?: string;
+  private requestTimer?: NodeJS.Timeout;
+  private isOver = false;
 
-  constructor(private readonly execution: Execution) {}
+  /** `onLease` settles when the call is on the worker's lease. It is absent for a call that is not leased. */
+  constructor(
+    private readonly execution: Execution,
+    private readonly onLease?: Promise<void>,
+  ) {}
+
+  /** Fences off earlier executions. The same signal passes on a request that one of them announced, and a resume. */
+  takeOver(attachedTo?: string): Promise<void> {
+    const { intent } = heartbeatDetailsOf(this.execution.context);
+    const resumed: Fact[] = attachedTo === undefined ? [] : [{ type: "resumed", responseId: attachedTo }];
+    this.announcedResume = attachedTo;
+    return this.execution.takeOver([...(intent ? [intent] : []), ...resumed]);
+  }
 
   /** What the run remembered of the call when it was last asked. */
   get memory(): CallMemory {
@@ -33,26 +57,62 @@ export class CallJournal {
     return this.execution.recall();
   }
 
-  /** Records a request. Await it before sending, so that nothing is paid for that the run does not know of. */
-  requested(facts: Fact[]): Promise<void> {
-    return this.execution.outbox.flush(...facts);
+  /**
+   * Announces a request. Await it before sending: it rejects if Temporal no longer wants this execution, and otherwise a
+   * successor is sure to learn of the request. A small one is announced in a heartbeat, which writes no history, and is
+   * signalled together with its id.
+   */
+  async requested(facts: ModelFact[]): Promise<void> {
+    const { execution } = this;
+    const { context, outbox } = execution;
+    const isSmall = jsonBytes(facts) <= MAX_INTENT_BYTES;
+    const intent = isSmall ? ({ type: "intent", attempt: context.info.attempt, facts } as const) : undefined;
+    updateHeartbeatDetails(context, { intent, response: undefined });
+    try {
+      const [standing] = await Promise.all([execution.heartbeats.confirm(), this.onLease]);
+      if (standing !== "alive") execution.stop(standing);
+      execution.signal.throwIfAborted();
+    } catch (error) {
+      updateHeartbeatDetails(context, { intent: undefined });
+      throw error;
+    }
+    if (!isSmall) return outbox.flush(...facts);
+    outbox.add(...facts);
+    this.requestTimer = setTimeout(() => void this.write(), REQUEST_SIGNAL_MS);
   }
 
   /** Records a request that an earlier run sent, with its response, which this run can then attach to. */
-  async inherited(facts: Fact[], responseId: string): Promise<void> {
-    await this.requested([...facts, { type: "saved", responseId }]);
+  async inherited(facts: ModelFact[], responseId: string): Promise<void> {
+    await this.execution.outbox.flush(...facts, { type: "saved", responseId });
     await this.refresh();
   }
 
-  saved(responseId: string): Promise<boolean> {
+  async saved(responseId: string, model: ModelRef): Promise<void> {
     this.responseId = responseId;
     this.idWritten = this.write({ type: "saved", responseId });
-    return this.idWritten;
+    if (await this.idWritten) this.handOn(responseId, model);
   }
 
-  resumed(responseId: string): void {
+  resumed(responseId: string, model: ModelRef): void {
     this.responseId = responseId;
-    void this.write({ type: "resumed" });
+    if (responseId !== this.announcedResume) void this.write({ type: "resumed" });
+    this.handOn(responseId, model);
+  }
+
+  /** While a leased call only reads a saved response, its own heartbeats are slowed. A cancel reaches it by the id. */
+  setReading(isReading: boolean): void {
+    if (this.onLease && !this.isOver) this.execution.heartbeats.setPace(isReading ? "slow" : "quick");
+  }
+
+  /** The call's response has ended, or has been left. Whatever is still held goes with the attempt's last facts. */
+  ended(): void {
+    clearTimeout(this.requestTimer);
+    this.setReading(false);
+    this.isOver = true;
+  }
+
+  [Symbol.dispose](): void {
+    this.ended();
   }
 
   created(responseId: string): void {
@@ -76,9 +136,20 @@ export class CallJournal {
     return !written || (await this.runWasEnded());
   }
 
+  /** Leaves the saved response for a successor, by way of the lease's next beat or this execution's own. */
+  private handOn(responseId: string, model: ModelRef): void {
+    updateHeartbeatDetails(this.execution.context, { response: { responseId, model } });
+    this.setReading(true);
+  }
+
   private write(...facts: Fact[]): Promise<boolean> {
+    clearTimeout(this.requestTimer);
     return this.execution.outbox.flush(...facts).then(
-      () => true,
+      () => {
+        // The run now knows of the request, so heartbeats need not carry it.
+        updateHeartbeatDetails(this.execution.context, { intent: undefined });
+        return true;
+      },
       (error: unknown) => {
         this.writeError = error;
         // A run that cannot be signalled has closed, or will give the step to another execution. If it is storage that

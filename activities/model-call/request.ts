@@ -4,7 +4,7 @@ import { withWellFormedText } from "../../src/models/well-formed.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import { canonicalJson } from "../../src/protocol/canonical-json.js";
 import type { Prompts } from "../../src/protocol/events.js";
-import type { Fact, Opening } from "../../src/protocol/facts.js";
+import type { ModelFact, Opening } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
 import type { CallMemory, StepInput } from "../../src/protocol/steps.js";
 import type { ContentPart, Message } from "../../src/protocol/transcript.js";
@@ -12,6 +12,7 @@ import { AttemptFailure } from "../execution/attempt-failure.js";
 import { digestOf } from "../execution/digest.js";
 import { refuseTooLarge } from "../execution/values.js";
 import { type Conversation, conversationOf, recordConversation } from "./conversation.js";
+import { answerSettings } from "./resume-request.js";
 
 /** A round's request as the stage renders it, before a model is chosen and any retry suffix is added. */
 export class Draft {
@@ -57,17 +58,17 @@ export class Draft {
   }
 
   /** In the first round of a tool loop: records what it begins with, unless history has that already. */
-  conversationFacts(opening: Opening, memory: CallMemory, payloadLimit: number): Fact[] {
+  conversationFacts(opening: Opening, memory: CallMemory, payloadLimit: number): ModelFact[] {
     if (memory.round > 1 || this.stage.tools.length === 0 || memory.conversationDigest === opening.digest) return [];
     return [{ type: "conversation", conversation: recordConversation(this.conversation, payloadLimit / 8), opening }];
   }
 
   /** The facts that announce this request to `model`. */
-  facts({ model, firstChoice, memory, payloadLimit, inherited }: Announcement): Fact[] {
+  facts({ model, firstChoice, memory, payloadLimit, inherited }: Announcement): ModelFact[] {
     const { prompts } = this;
     const promptDigest = digestOf(prompts);
     const opening = memory.round === 1 ? this.opening(firstChoice) : undefined;
-    const facts: Fact[] = [
+    const facts: ModelFact[] = [
       ...(opening ? this.conversationFacts(opening, memory, payloadLimit) : []),
       {
         type: "requested",
@@ -103,13 +104,8 @@ export class Draft {
     return {
       ...stage.settings,
       ...withWellFormedText({ systemPrompt: conversation.system, cacheKey: stage.cacheKey?.(input.needs), ...text }),
-      outputSchema: stage.output,
+      ...answerSettings(stage),
       previousResponseId: this.previousResponseId,
-      // Without `run` the model hands its calls back, and each becomes an activity.
-      tools: [
-        ...stage.tools.map(({ type, name, description, input }) => ({ type, name, description, input })),
-        ...stage.hostedTools,
-      ],
     };
   }
 

@@ -1,7 +1,7 @@
 // Drives the state machine in src/protocol/state/model-call.ts: it looks at the situation, and does what that says.
 import { setTimeout as sleep } from "node:timers/promises";
 import { findReaders, firstThatCanRead } from "../../src/models/find-model.js";
-import { type Model, modelName } from "../../src/models/model.js";
+import type { Model } from "../../src/models/model.js";
 import { ModelError } from "../../src/models/model-error.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
@@ -16,18 +16,23 @@ import type { StepContext } from "../worker-state.js";
 import { admit } from "./admit.js";
 import { ModelChoice } from "./choose-model.js";
 import { giveUp, passedOnMs, passOn } from "./give-up.js";
-import { CallJournal } from "./journal.js";
+import type { CallJournal } from "./journal.js";
 import { judgeResponse, rejectedByModel } from "./judge.js";
+import type { OpenCall } from "./open-call.js";
 import { Draft } from "./request.js";
+import { nameToResumeUnder } from "./resume-request.js";
 import { findReusable, type Round } from "./reuse-round.js";
 import { type ModelCall, streamResponse } from "./stream.js";
 
 const ID_POLL_MS = 500;
 
 /** One round of a model stage: gets a response, by attaching to the open one or by a request, and judges it. */
-export async function runModelRound(context: StepContext, stage: LlmDefinition): Promise<Fact[]> {
+export async function runModelRound(
+  context: StepContext,
+  stage: LlmDefinition,
+  { journal, early }: OpenCall,
+): Promise<Fact[]> {
   const { execution } = context;
-  const journal = new CallJournal(execution);
   const round = await prepareRound(context, stage, journal);
   const reused = await reuseEarlierWork(round, journal);
   if (reused) return reused;
@@ -43,7 +48,7 @@ export async function runModelRound(context: StepContext, stage: LlmDefinition):
         return request(round, journal);
       case "attach":
         // The machine attaches only where there is a reader.
-        return attach(round, journal, reader as Model, action);
+        return attach(round, { journal, early }, reader as Model, action);
       case "wait-for-id":
         await sleep(ID_POLL_MS, undefined, { signal: execution.signal });
         await journal.refresh();
@@ -137,23 +142,28 @@ async function request(round: Round, journal: CallJournal): Promise<Fact[]> {
     restage_stage: stage.id,
     restage_attempt: `${execution.memory.attempt}`,
   };
-  const call: ModelCall = { model, request: { ...draft.request(memory.feedback), metadata }, start: { facts } };
+  const call: ModelCall = {
+    model,
+    madeBy: ref,
+    request: { ...draft.request(memory.feedback), metadata },
+    start: { facts },
+  };
   return respondAndJudge(round, journal, call, await admit(context, journal, model));
 }
 
 async function attach(
   round: Round,
-  journal: CallJournal,
+  { journal, early }: OpenCall,
   model: Model,
   { response, textLength }: Extract<ReturnType<typeof nextAction>, { name: "attach" }>,
 ): Promise<Fact[]> {
   const { execution, worker } = round.context;
   const { model: ref, inherited } = response.request;
   aimAt(round, journal, ref);
-  // A deploy may have renamed the model. The response is still the one that the old name was billed for.
-  const renamed = ref.endpoint !== undefined && ref.name !== modelName(model);
-  const request = { ...round.draft.request(journal.memory.feedback), ...(renamed && { model: ref.name }) };
-  const call: ModelCall = { model, request, start: { responseId: response.responseId, textLength } };
+  const { responseId } = response;
+  const request = { ...round.draft.request(journal.memory.feedback), model: nameToResumeUnder(model, ref) };
+  const start = { responseId, textLength, early: early?.responseId === responseId ? early : undefined };
+  const call: ModelCall = { model, madeBy: ref, request, start };
   try {
     return await respondAndJudge(round, journal, call, worker.modelQueue.occupy(model));
   } catch (error) {

@@ -1,12 +1,14 @@
 import { addAbortListener } from "node:events";
 import { untilAborted } from "../../src/abort.js";
 import type { LlmRequest, LlmResponse, Model } from "../../src/models/model.js";
-import type { Fact } from "../../src/protocol/facts.js";
+import type { ModelFact } from "../../src/protocol/facts.js";
+import type { ModelRef } from "../../src/protocol/identity.js";
 import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import type { Execution } from "../execution/execution.js";
 import type { StepContext } from "../worker-state.js";
 import type { CallJournal } from "./journal.js";
+import type { EarlyAttachment } from "./take-over.js";
 import { TextBatches } from "./text-batches.js";
 
 /** How long a worker that is shutting down waits for an id. Orchestrators commonly kill at 30 s. */
@@ -16,16 +18,18 @@ const SIGN_OF_LIFE_SECONDS = 4;
 
 export interface ModelCall {
   model: Model;
+  /** The model that the response is billed to. */
+  madeBy: ModelRef;
   request: LlmRequest<unknown>;
   /** The facts that announce a new request, or the saved response to attach to. */
-  start: { facts: Fact[] } | { responseId: string; textLength: number };
+  start: { facts: ModelFact[] } | { responseId: string; textLength: number; early?: EarlyAttachment };
 }
 
 /** Gets one response from a model, saving its id the moment there is one. */
 export async function streamResponse(
   { worker, execution }: StepContext,
   journal: CallJournal,
-  { model, request, start }: ModelCall,
+  { model, madeBy, request, start }: ModelCall,
 ): Promise<LlmResponse<unknown>> {
   execution.signal.throwIfAborted();
   if ("facts" in start) {
@@ -33,20 +37,21 @@ export async function streamResponse(
     execution.onShutdownWait(model.background ? SHUTDOWN_ID_WAIT_MS : Number.POSITIVE_INFINITY);
     await journal.requested(start.facts);
     execution.signal.throwIfAborted();
-  } else journal.resumed(start.responseId);
+  } else journal.resumed(start.responseId, madeBy);
 
   using stopping = whenToStop(execution, journal, model);
   const recorded = "facts" in start ? 0 : start.textLength;
   const text = new TextBatches(execution.args.liveMs, { journal, pacer: worker.pacer, recorded });
   try {
-    const responding = model.respond({
+    const early = "early" in start ? start.early : undefined;
+    const responding = (early ?? model).respond({
       ...request,
       signal: stopping.modelSignal,
       resumeResponseId: journal.responseId,
       onTextDelta: (delta) => text.push(delta),
       onResponseCreated: (id) => journal.created(id),
       onResumable: (id) => {
-        void journal.saved(id).then(() => execution.onShutdownWait(0));
+        void journal.saved(id, madeBy).then(() => execution.onShutdownWait(0));
         stopping.check();
       },
     });
@@ -58,6 +63,7 @@ export async function streamResponse(
     throw new AttemptFailure("interrupted", message, { retryable: true, usage: UNKNOWN_USAGE });
   } finally {
     text.close();
+    journal.ended();
   }
 }
 

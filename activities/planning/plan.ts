@@ -63,10 +63,9 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const pipeline = findPipeline(worker, args.pipeline, options);
   if (!pipeline) return null;
   const context = Context.current();
-  const fitted = worker.heartbeats.fit(pipeline);
   const read: ReadRun = (ref) => worker.earlierRuns.read(context.client, ref);
   const { input, origin = runOf(context).runId } = args;
-  const newRun = { self: runOf(context), plan: fitted, input, options, origin, simulated: worker.simulated };
+  const newRun = { self: runOf(context), plan: pipeline.plan, input, options, origin, simulated: worker.simulated };
   const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, read);
   const sources = inherited.sources.filter(({ beforeReset }) => !beforeReset);
   const earlierRuns = await Promise.all(sources.map(read));
@@ -74,7 +73,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const isFormat1 = options.child && !options.place;
   const planned: Planned = {
     payloadLimit: worker.payloadLimit,
-    ...(isFormat1 ? { plan: { ...fitted, format: 1 } } : { plan: fitted, ...inherited }),
+    ...(isFormat1 ? { plan: { ...pipeline.plan, format: 1 } } : { plan: pipeline.plan, ...inherited }),
   };
   try {
     checkFrom(pipeline, sources[0]?.from, earlierRuns);

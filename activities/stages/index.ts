@@ -1,36 +1,53 @@
 import type { StageDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
+import { digestOfNeeds } from "../execution/digest.js";
+import type { Execution } from "../execution/execution.js";
 import { runOwnCode, type TakeSignal } from "../execution/own-code.js";
 import { refuseTooLarge } from "../execution/values.js";
+import { withOpenCall } from "../model-call/open-call.js";
 import { runModelRound } from "../model-call/round.js";
-import type { StepContext } from "../worker-state.js";
+import type { StepContext, WorkerState } from "../worker-state.js";
 import { askOrJudge } from "./approval.js";
 import { listItems } from "./child.js";
 import { runTask } from "./task.js";
 import { runTool } from "./tool.js";
 
-/** Makes one attempt at a step, and gives the facts of its result. */
-export async function attemptStep(context: StepContext, stage: StageDefinition): Promise<Fact[]> {
-  const { worker, execution } = context;
+/** Makes one attempt at a step, and gives the facts of its result. It gives nothing if the step may not run locally. */
+export async function attemptStep(
+  worker: WorkerState,
+  execution: Execution,
+  stage: StageDefinition,
+): Promise<Fact[] | undefined> {
   const { toolCall } = execution.args;
-  const ownCode = (code: (takeSignal: TakeSignal) => Promise<Fact[]>): Promise<Fact[]> =>
-    runOwnCode(execution, async (takeSignal) => {
-      const facts = (await skipped(context, stage)) ?? (await code(takeSignal));
+  const loadContext = async (): Promise<StepContext> => {
+    const input = await execution.input();
+    return { worker, execution, input, needsDigest: toolCall ? "" : digestOfNeeds(input) };
+  };
+  const ownCode = async (code: (context: StepContext, takeSignal: TakeSignal) => Promise<Fact[]>) => {
+    await execution.takeOver();
+    const context = await loadContext();
+    if (execution.context.info.isLocal && stage.local?.(context.input.needs) === false) return undefined;
+    return runOwnCode(execution, async (takeSignal) => {
+      const facts = (await skipped(context, stage)) ?? (await code(context, takeSignal));
       refuseTooLarge(facts, toolCall ? `the result of "${toolCall.name}"` : "its output", worker.payloadLimit);
       return facts;
     });
+  };
 
   switch (stage.kind) {
     case "task":
-      return ownCode((takeSignal) => runTask(context, stage, takeSignal));
+      return ownCode((context, takeSignal) => runTask(context, stage, takeSignal));
     case "child":
-      return ownCode(() => listItems(context, stage));
+      return ownCode((context) => listItems(context, stage));
     case "approval":
-      return ownCode(() => askOrJudge(context, stage));
+      return ownCode((context) => askOrJudge(context, stage));
     case "llm":
-      if (toolCall) return ownCode((takeSignal) => runTool(context, stage, toolCall, takeSignal));
+      if (toolCall) return ownCode((context, takeSignal) => runTool(context, stage, toolCall, takeSignal));
       execution.retryLimits.maxBilled = stage.maxAttempts;
-      return (await execution.untilStopped(skipped(context, stage))) ?? runModelRound(context, stage);
+      return withOpenCall(worker, execution, stage, async (call) => {
+        const context = await loadContext();
+        return (await execution.untilStopped(skipped(context, stage))) ?? runModelRound(context, stage, call);
+      });
   }
 }
 

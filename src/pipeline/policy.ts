@@ -16,7 +16,10 @@ export interface PolicyOptions {
   scheduleToCloseTimeout?: Duration;
   /** The wait for a worker. Default: none but `scheduleToCloseTimeout`. */
   scheduleToStartTimeout?: Duration;
-  /** How soon a dead worker is noticed. Default 30 s. Where a call can be resumed a mistake is free: 3 s, more under load. */
+  /**
+   * How soon a dead worker is noticed. Default 30 s. If this is not set and all of a stage's models can be resumed, the
+   * worker's lease covers the call, and a death is noticed within 1.5 s.
+   */
   heartbeatTimeout?: Duration;
 }
 
@@ -36,8 +39,8 @@ export interface Retry extends Backoff {
 export interface Policy {
   retry: Retry;
   timing: Timing;
-  /** Whether the heartbeat timeout is Restage's choice, which a busy worker may lengthen. */
-  defaultHeartbeat: boolean;
+  /** Whether the worker's lease covers the step, so that the step's own heartbeat is only a backstop. */
+  leased: boolean;
 }
 
 const CODE = { first: 1_000, longest: 60_000, attempts: 3, startToClose: 600_000, heartbeat: 30_000 };
@@ -46,7 +49,7 @@ const DEFAULTS = {
   code: CODE,
   local: { ...CODE, startToClose: 30_000 },
   model: MODEL,
-  resumableModel: { ...MODEL, heartbeat: 3_000 },
+  resumableModel: { ...MODEL, heartbeat: 20_000 },
 };
 
 /** What Temporal waits after a model stage's worker has died. The waits after failures come from `Retry`. */
@@ -87,7 +90,7 @@ export function resolvePolicy(where: string, options: PolicyOptions, kind: keyof
   const scheduleToClose = options.scheduleToCloseTimeout ?? Math.max(86_400_000, 3 * startToClose);
   return {
     retry: { ...backoff, maximumAttempts, nonRetryableErrorTypes },
-    defaultHeartbeat: options.heartbeatTimeout === undefined,
+    leased: kind === "resumableModel" && options.heartbeatTimeout === undefined,
     timing: {
       startToClose,
       scheduleToClose: toMs(where, "scheduleToCloseTimeout", scheduleToClose),

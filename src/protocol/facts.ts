@@ -131,12 +131,24 @@ export type ModelFact =
   | { type: "saved"; responseId: string }
   /** The id as watchers are told it. */
   | { type: "created"; responseId: string }
-  | { type: "resumed" }
+  /** With `responseId`, it counts only if that is the open response. */
+  | { type: "resumed"; responseId?: string }
   /** `offset` counts UTF-16 units from the start of the response's text. */
   | { type: "text"; offset: number; chunks: string[] }
   | CalledToolsFact
   /** `output` is left out when it equals the value that the stage ends with. */
   | { type: "answered"; output?: unknown; usage: TokenUsage; responseId?: string; validationError?: string };
+
+/**
+ * The facts of a request that an earlier execution announced in its heartbeat, and may have sent. Its successor passes
+ * them on, and they count as that execution's own unless it has signalled them itself.
+ */
+export interface IntentFact {
+  type: "intent";
+  /** That execution's Temporal attempt. */
+  attempt: number;
+  facts: ModelFact[];
+}
 
 export interface ToolResultFact extends ToolOutcome {
   type: "tool-result";
@@ -149,6 +161,7 @@ export interface ToolResultFact extends ToolOutcome {
 /** Something that happened in a step. Facts are all that a run's state and events are made from. */
 export type Fact =
   | ModelFact
+  | IntentFact
   | FailedFact
   | EndedFact
   | ToolResultFact

@@ -31,9 +31,14 @@ export const MODEL_QUEUE_MS = 600_000;
 /** How long a run waits for a worker with its version: longer than a rolling deploy, or a restart, takes. */
 export const VERSION_PATIENCE_MS = 600_000;
 
+/** How soon after its last beat a worker's lease lapses. */
+export const LEASE_TIMEOUT_MS = 1_500;
+/** After this Temporal ends a lease, even if no worker is left to do so. A worker that still has calls opens another. */
+export const LEASE_LIFE_MS = 600_000;
+
 /**
- * How long a workflow task that died with its worker holds up a run. A take-over needs about as long anyway, so
- * less would gain nothing, and would expire on a busy worker. External storage works inside that task.
+ * How long a workflow task that died with its worker holds up a run. Less would expire on a busy worker.
+ * External storage works inside that task.
  */
 export function workflowTaskTimeoutMs(payloadLimit: number): number {
   return payloadLimit > MAX_PAYLOAD_BYTES ? 10_000 : 4_000;

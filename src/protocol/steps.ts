@@ -83,6 +83,8 @@ export interface StepArgs {
   memory: StepMemory;
   /** Left out when it is large: the activity then asks for it, and history is spared a copy. */
   input?: StepInput;
+  /** Large needs that `input` leaves out, each with the stage that made it. A worker asks for each only once. */
+  sharedNeeds?: Record<string, string>;
   /** Run this tool call of the stage, not the stage. */
   toolCall?: PlannedToolCall;
   /** Check this answer to the stage's question. */

@@ -12,9 +12,10 @@ export const ACTIVITY = {
   /** Returns its argument: that is how the workflow writes facts of its own to history. */
   record: "restage:record",
   cancel: "restage:cancel",
+  lease: "restage:lease",
 } as const;
 
-export const WORKFLOW = { describe: "restage:describe", group: "restage:group" } as const;
+export const WORKFLOW = { describe: "restage:describe", group: "restage:group", lease: "restage:lease" } as const;
 
 export const SIGNAL = {
   /** Also an update. Its arguments are the approval id and the answer. */

@@ -4,6 +4,8 @@ import { fileURLToPath } from "node:url";
 import { NativeConnection, Worker, type WorkerOptions, type WorkerPlugin } from "@temporalio/worker";
 import { Catalogue } from "../../activities/catalogue.js";
 import { createActivities } from "../../activities/index.js";
+import { Leases } from "../../activities/lease/leases.js";
+import { StandbyBeats } from "../../activities/lease/standby.js";
 import type { Pipeline } from "../pipeline/definition.js";
 import { SURVIVE_PAUSES } from "../temporal/sdk-internals.js";
 import {
@@ -45,7 +47,10 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
   const dataConverter = withStorage(given.dataConverter);
   const dir = folderOf(dataConverter)?.dir;
   if (dir) await mkdir(dir, { recursive: true, mode: 0o700 });
+  const settings = temporalSettings({ address, profile });
+  const leases = new Leases(new StandbyBeats(given.connection ? undefined : settings.connection));
   const own = createActivities({
+    leases,
     catalogue,
     payloadLimit: payloadLimitOf(dataConverter),
     payloadDir: dir && resolve(dir),
@@ -58,15 +63,18 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     given.interceptors?.workflowModules?.length ??
     given.plugins?.length;
 
-  const settings = temporalSettings({ address, profile });
   const connection =
     given.connection ??
     (await NativeConnection.connect(settings.connection).catch((cause: unknown) => {
       throw unreachable(settings.connection.address, cause);
     }));
-  const closeConnection: WorkerPlugin = {
+  const cleanUp: WorkerPlugin = {
     name: "restage",
-    runWorker: (worker, next) => next(worker).finally(() => (given.connection ? undefined : connection.close())),
+    runWorker: (worker, next) =>
+      next(worker).finally(async () => {
+        await leases.close();
+        if (!given.connection) await connection.close();
+      }),
   };
 
   return Worker.create({
@@ -86,6 +94,6 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     dataConverter,
     taskQueue: taskQueueOf(given.taskQueue),
     activities: { ...given.activities, ...own },
-    plugins: [...(given.plugins ?? []), closeConnection],
+    plugins: [...(given.plugins ?? []), cleanUp],
   });
 }

@@ -1,20 +1,14 @@
 import { expect, test } from "vitest";
-import { z } from "zod";
 import { HeartbeatLoad } from "../../activities/execution/liveness.js";
 import { ModelQueue, ModelQueueFull } from "../../activities/model-call/model-queue.js";
-import { input, llmStage, openai, pipeline } from "../../src/index.js";
 
-test("a busy worker lengthens default heartbeat timeouts, and always beats twice within one", () => {
-  const ask = (id, options = {}) => llmStage(id, { model: openai("m"), prompt: "", ...options });
-  const output = { usual: ask("usual"), own: ask("own", { heartbeatTimeout: "5s" }) };
-  const p = pipeline("p", { version: "1", input: input(z.null()), output });
+test("a busy worker spaces its heartbeats out, and always beats twice within a timeout", () => {
   const load = new HeartbeatLoad();
-  const timeouts = () => load.fit(p).stages.map(({ timing }) => timing.heartbeat);
+  const intervals = () => [3_000, 30_000].map((timeout) => load.intervalMs(timeout));
 
-  expect(timeouts()).toEqual([3_000, 5_000]);
+  expect(intervals()).toEqual([1_000, 1_000]);
   load.executions = 1_000;
-  expect(timeouts()).toEqual([30_000, 5_000]);
-  expect([3_000, 30_000].map((timeout) => load.intervalMs(timeout))).toEqual([1_500, 15_000]);
+  expect(intervals()).toEqual([1_500, 15_000]);
 });
 
 test("calls queue in order, a resume waits for none, and the line has an end", async () => {

@@ -17,9 +17,8 @@ import type { StepArgs, StepInput } from "../../src/protocol/steps.js";
 import { StepFailure, toStepFailure } from "./failures.js";
 import { HALT_FAILURE } from "./halt.js";
 import type { Sized, WorkflowRun } from "./run.js";
+import { type CarriedInput, carriedInput } from "./step-input.js";
 
-/** A larger input is not written to history: the activity asks for it. */
-const INLINE_BYTES = 16_000;
 const DEFAULT_LIVE_MS = 100;
 
 export interface Step extends Pick<StepArgs, "toolCall" | "answer"> {
@@ -44,13 +43,13 @@ export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
     if (delayMs > 0) await (format1 ? sleep(delayMs) : condition(() => run.halted, delayMs));
   }
 
-  const inline = step.input.bytes <= INLINE_BYTES;
+  const carried = carriedInput(run, step.stage, step.input);
   const extras = jsonBytes(step.toolCall ?? step.answer) + (format1 ? 0 : jsonBytes(step.stage.needs));
-  await run.gate.take(1_000 + (inline ? step.input.bytes : 0) + extras);
+  await run.gate.take(1_000 + carried.bytes + extras);
   if (run.halted) throw new StepFailure(HALT_FAILURE);
   const scope = format1 ? undefined : new CancellationScope();
   const schedule = (): Promise<Report> =>
-    scheduleActivity(activityType(step), [argsOf(run, step, inline)], activityOptions(step));
+    scheduleActivity(activityType(step), [argsOf(run, step, carried.value)], activityOptions(step));
   run.apply({ type: "scheduled", step: step.id });
   run.inFlight.set(step.id, { input: step.input.value, scope });
   try {
@@ -69,7 +68,7 @@ async function runLocally(run: WorkflowRun, step: Step): Promise<Report> {
   const settle = await run.gate.reserve(MAX_LOCAL_BYTES);
   let report: Report | undefined;
   try {
-    report = await scheduleLocalActivity<Report>(activityType(step), [argsOf(run, step, true)], {
+    report = await scheduleLocalActivity<Report>(activityType(step), [argsOf(run, step, { input: step.input.value })], {
       startToCloseTimeout: step.stage.timing.startToClose + TIMEOUT_SLACK_MS,
       retry: { maximumAttempts: 1 },
     });
@@ -103,7 +102,7 @@ function activityType({ stage, toolCall }: Step): string {
   return toolCall?.name ?? stage.id;
 }
 
-function argsOf(run: WorkflowRun, { id, stage, toolCall, answer, input }: Step, inline: boolean): StepArgs {
+function argsOf(run: WorkflowRun, { id, stage, toolCall, answer }: Step, carried: CarriedInput): StepArgs {
   const { live, trace } = run.options;
   const sources = toolCall || answer ? [] : run.sourcesOf(stage.id);
   const mayAsk = stage.kind === "approval" || (stage.kind === "llm" && Object.keys(stage.tools).length > 0);
@@ -118,7 +117,7 @@ function argsOf(run: WorkflowRun, { id, stage, toolCall, answer, input }: Step, 
     shape: shapeOf(stage),
     address: mayAsk ? run.address : undefined,
     memory: run.memory(id),
-    input: inline ? input.value : undefined,
+    ...carried,
     toolCall,
     answer,
     liveMs: live === true ? DEFAULT_LIVE_MS : live || undefined,

@@ -2,7 +2,7 @@ import type { PipelineEvent } from "../events.js";
 import type { Entry, Fact, FailedFact, Report, Sender } from "../facts.js";
 import { requiredStages } from "../plan.js";
 import { stageOfStep } from "../steps.js";
-import { applyLateFact, applyModelFact, applyModelFailure, cancelResponse } from "./apply-model-fact.js";
+import { applyIntent, applyLateFact, applyModelFact, applyModelFailure, cancelResponse } from "./apply-model-fact.js";
 import { trackApprovals } from "./approvals.js";
 import { type FactContext, newStageState, type RunState, stepState } from "./run-state.js";
 import { outputIsLost } from "./schedule.js";
@@ -82,7 +82,12 @@ function applyReport(run: RunState, report: Report, emitter: Emitters): void {
   if (standing === "current" && report.from) step.resting = false;
   for (const fact of report.facts) {
     if (standing === "current" && !stage.ended) applyFact(context, fact, emitter);
-    else if (fact.type === "saved" || fact.type === "created" || fact.type === "awaiting-id") {
+    else if (
+      fact.type === "requested" ||
+      fact.type === "saved" ||
+      fact.type === "created" ||
+      fact.type === "awaiting-id"
+    ) {
       applyLateFact(context, fact);
     }
   }
@@ -110,6 +115,9 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
   switch (fact.type) {
     case "failed":
       applyFailure(context, fact);
+      break;
+    case "intent":
+      applyIntent(context, fact);
       break;
     case "ended":
       endStage(run, stage, fact, emitter);

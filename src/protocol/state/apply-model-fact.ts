@@ -1,5 +1,5 @@
 // What the facts of a model call mean for a stage's report and events. The call's own states are in model-call.ts.
-import type { FailedFact, ModelFact, RequestedFact, Sender } from "../facts.js";
+import type { FailedFact, IntentFact, ModelFact, RequestedFact, Sender } from "../facts.js";
 import { toolStep } from "../steps.js";
 import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../usage.js";
 import { type CallInput, type SavedResponse, transition } from "./model-call.js";
@@ -68,13 +68,22 @@ export function applyLateFact(context: FactContext, fact: ModelFact): void {
   const { run, stage, report } = context;
   const { phase, asked, responseIds } = stage.call;
   const sender = executionKey(report.from, report.step);
-  if (phase.name !== "idle" && executionKey(phase.request.sender, phase.request.step) === sender) {
+  if (fact.type === "requested") {
+    if (fact.madeBy && !asked.has(sender)) asked.set(sender, fact.madeBy);
+  } else if (phase.name !== "idle" && executionKey(phase.request.sender, phase.request.step) === sender) {
     applyModelFact(context, fact);
   } else if (fact.type === "saved" && !responseIds.has(fact.responseId)) {
     responseIds.add(fact.responseId);
     const model = asked.get(sender) ?? { name: "", index: 0 };
     run.orphans.push({ stage: stage.plan.id, model, responseId: fact.responseId });
   }
+}
+
+export function applyIntent(context: FactContext, { attempt, facts }: IntentFact): void {
+  const { stage, report } = context;
+  const from = report.from && { runId: report.from.runId, attempt, sequence: 0 };
+  if (stage.call.asked.has(executionKey(from, report.step))) return;
+  for (const fact of facts) applyModelFact({ ...context, report: { ...report, from } }, fact);
 }
 
 export function applyModelFact(context: FactContext, fact: ModelFact): void {
@@ -101,7 +110,8 @@ export function applyModelFact(context: FactContext, fact: ModelFact): void {
       announce(context, fact.responseId);
       break;
     case "resumed":
-      if (phase.name === "saved") emit({ kind: "stage:llm-resumed", attempt, responseId: phase.responseId });
+      if (phase.name !== "saved" || (fact.responseId ?? phase.responseId) !== phase.responseId) break;
+      emit({ kind: "stage:llm-resumed", attempt, responseId: phase.responseId });
       break;
     case "text":
       for (const delta of phase.name === "idle" ? [] : unseenChunks(phase.textLength, fact.offset, fact.chunks)) {
