@@ -10,7 +10,7 @@ export default function restage(input: unknown, options?: RunOptions | null): Pr
   const { workflowType } = workflowInfo();
   // The casts hold because only Restage starts these types.
   if (workflowType === WORKFLOW.group) return runGroup(input as GroupArgs);
-  if (workflowType === WORKFLOW.lease) return runLease();
+  if (workflowType === WORKFLOW.lease) return runLease(input);
   if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {});
   return runPipeline(input, options ?? {});
 }

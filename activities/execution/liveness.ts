@@ -71,7 +71,7 @@ export class Heartbeats {
     clearTimeout(this.timer);
     const timeoutMs = this.context.info.heartbeatTimeoutMs;
     if (!timeoutMs || this.pace === "stopped") return;
-    const slowest = Math.min(SLOW_INTERVAL_MS, timeoutMs * 0.6);
+    const slowest = Math.min(SLOW_INTERVAL_MS, timeoutMs * 0.75);
     const interval = this.pace === "slow" ? slowest : this.load.intervalMs(timeoutMs);
     // A change of pace waits a whole interval, so that a quick answer needs no beat, but never longer than is safe.
     const delay = Math.min(interval, this.beatAt + Math.max(interval, slowest) - Date.now());

@@ -28,7 +28,7 @@ export interface LeaseSettings {
 }
 
 /** How long a new lease's activity may take to start, before the lease is given up for another. */
-const START_MS = 5_000;
+const START_MS = 10_000;
 const CALL_DEADLINE_MS = 2_000;
 
 export class Lease {
@@ -82,16 +82,22 @@ export class Lease {
 
   private async start(): Promise<void> {
     const { client, taskQueue } = this.settings;
-    await this.call(() =>
-      client.workflow.start(WORKFLOW.lease, {
-        workflowId: this.id,
-        taskQueue,
-        workflowExecutionTimeout: LEASE_LIFE_MS,
-        workflowTaskTimeout: CALL_DEADLINE_MS,
-        // A busy worker's lease must not wait behind its backlog.
-        requestEagerStart: true,
-        priority: { priorityKey: 1 },
-      }),
+    // The calls that open the lease are added in this same turn of the event loop.
+    await Promise.resolve();
+    await this.call(
+      () =>
+        client.workflow.start(WORKFLOW.lease, {
+          workflowId: this.id,
+          taskQueue,
+          // These are reaped even if the worker dies before its first beat.
+          args: [[...this.calls].map(describeCall)],
+          workflowExecutionTimeout: LEASE_LIFE_MS,
+          workflowTaskTimeout: CALL_DEADLINE_MS,
+          // A busy worker's lease must not wait behind its backlog.
+          requestEagerStart: true,
+          priority: { priorityKey: 1 },
+        }),
+      START_MS,
     );
     if (!this.hasStarted) await this.pause(100);
   }
@@ -151,9 +157,9 @@ export class Lease {
   }
 
   /** The lease outlives the activity that opened it, so its calls must not end with that one. */
-  private call<T>(call: () => Promise<T>): Promise<T> {
+  private call<T>(call: () => Promise<T>, deadlineMs = CALL_DEADLINE_MS): Promise<T> {
     const { client } = this.settings;
-    return abortable(client, undefined, () => client.withDeadline(Date.now() + CALL_DEADLINE_MS, call));
+    return abortable(client, undefined, () => client.withDeadline(Date.now() + deadlineMs, call));
   }
 }
 

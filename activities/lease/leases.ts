@@ -7,7 +7,7 @@ import type { StandbyBeats } from "./standby.js";
 /** Keeps a beat small, and lets several workers share the reaping of a busy one. */
 const CALLS_PER_LEASE = 250;
 /** How long a request waits for its call to be on a lease. Until it is, only the call's own heartbeat covers it. */
-const JOIN_WAIT_MS = 250;
+const JOIN_WAIT_MS = 1_000;
 
 /** A call's place on the worker's leases. Dispose of it when the call ends. */
 export interface LeasePlace extends Disposable {

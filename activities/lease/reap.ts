@@ -18,7 +18,7 @@ const WORKER_LOST = {
  * The activity of a lease. Its first execution only leaves it open. Any later one means that the lease has lapsed, and
  * fails each call that was on it, so that Temporal gives those to live workers at once.
  */
-export async function reapLease({ leases }: WorkerState): Promise<void> {
+export async function reapLease({ leases }: WorkerState, firstCalls: LeasedCall[]): Promise<void> {
   const context = Context.current();
   const own = leases.own(runOf(context).workflowId);
   if (context.info.attempt === 1) {
@@ -28,7 +28,7 @@ export async function reapLease({ leases }: WorkerState): Promise<void> {
   // This worker is evidently alive, and moves its calls to a new lease.
   if (own) return own.close();
 
-  const calls: LeasedCall[] = context.info.heartbeatDetails ?? [];
+  const calls: LeasedCall[] = context.info.heartbeatDetails ?? firstCalls;
   // If this worker dies too, the next finds the same calls. Failing one twice does nothing, as its token is spent.
   const heartbeats = setInterval(() => context.heartbeat(calls), HEARTBEAT_MS);
   try {

@@ -49,7 +49,7 @@ const DEFAULTS = {
   code: CODE,
   local: { ...CODE, startToClose: 30_000 },
   model: MODEL,
-  resumableModel: { ...MODEL, heartbeat: 20_000 },
+  resumableModel: { ...MODEL, heartbeat: 16_000 },
 };
 
 /** What Temporal waits after a model stage's worker has died. The waits after failures come from `Retry`. */

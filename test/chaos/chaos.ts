@@ -4,6 +4,7 @@ import { connect } from "restage/client";
 import { latch } from "../support/watch.js";
 import { type Bill, checkAccounts, checkBill, checkShutdowns } from "./check-bill.js";
 import { checkEffects, readEffects } from "./check-effects.js";
+import { checkLeases } from "./check-leases.js";
 import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
 import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
@@ -75,7 +76,7 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
     const { ledger, requests } = sim;
     const { blows } = cluster;
     const effects = readEffects(dir);
-    const violations = [...checkShutdowns(blows), ...checkAccounts(provider)];
+    const violations = [...checkShutdowns(blows), ...checkAccounts(provider), ...(await checkLeases(client))];
     const window: Bill["window"] = [];
     for (const outcome of outcomes) {
       const { job } = outcome;

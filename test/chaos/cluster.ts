@@ -13,7 +13,7 @@ const WORKERS = 3;
 const GRACE_MS = 30_000;
 
 export const TASK_QUEUE = "chaos";
-export const BLOWS = ["kill", "stop", "pause", "outage", "cut", "deploy"] as const;
+export const BLOWS = ["kill", "stop", "pause", "outage", "cut", "deploy", "block"] as const;
 
 /** Something that was done to the system. Times are epoch milliseconds. */
 export interface Blow {
@@ -82,15 +82,26 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
     return dice.pick(label, [...workers.keys()]);
   }
 
+  /** A second worker dies at about the time when it may be reaping the first one's lease. */
+  async function killAnother(label: string) {
+    await sleep(dice.between(`second kill after ${label}`, 0, 1_700));
+    const name = dice.pick(`second victim ${label}`, [...workers.keys()]);
+    const blow: Blow = { kind: "kill", workers: [name], from: Date.now(), to: Date.now(), hung: [] };
+    blows.push(blow);
+    await dismiss(name);
+    blow.to = Date.now();
+  }
+
   async function strike(kind: Blow["kind"], label: string) {
     const name = await victim(`victim ${label}`);
     const worker = workers.get(name) as WorkerProcess;
     const blow: Blow = { kind, workers: [name], from: Date.now(), to: Date.now(), hung: [] };
-    if (kind === "cut") blow.workers = [];
+    if (kind === "cut" || kind === "block") blow.workers = [];
     if (kind === "outage" || kind === "deploy") blow.workers = [...workers.keys()];
     blows.push(blow);
 
     if (kind === "cut") sim.dropConnections();
+    else if (kind === "block") worker.signal("SIGUSR2");
     else if (kind === "outage") {
       process.kill(server.pid as number, "SIGKILL");
       await server.exited;
@@ -109,7 +120,8 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
       announcer.emit("deployed");
     } else await (kind === "stop" ? stop(name, blow) : dismiss(name));
     blow.to = Date.now();
-    if (workers.size < WORKERS) await hire();
+    if (kind === "kill" && dice.chance(`second kill ${label}`, 0.5)) await killAnother(label);
+    while (workers.size < WORKERS) await hire();
   }
 
   async function close() {

@@ -13,6 +13,9 @@ subscribe("undici:request:create", ({ request }) =>
   request.addHeader("x-caller", process.env.CHAOS_WORKER ?? "a watcher"),
 );
 
+// The blow "block": something in the worker keeps its event loop busy for several times as long as a lease lasts.
+process.on("SIGUSR2", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5_000));
+
 /** The sabotage: a model that is told which response to resume, and asks for a new one. */
 function forgetful(model) {
   return { ...model, respond: (request) => model.respond({ ...request, resumeResponseId: undefined }) };

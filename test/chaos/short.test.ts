@@ -21,7 +21,7 @@ describe.concurrent("a short chaos run", { timeout: 400_000 }, () => {
     const { all, exitCode } = await chaos(["--seed", "1", "--runs", "40"]);
 
     expect(exitCode, all).toBe(0);
-    expect(all).toContain("1 cut, 1 deploy, 1 kill, 1 outage, 1 pause, 1 stop");
+    expect(all).toMatch(/1 block, 1 cut, 1 deploy, [12] kill, 1 outage, 1 pause, 1 stop/);
     for (const count of ["Resumed", "Slow ids", "Effects"]) expect(all).toMatch(new RegExp(`${count} +[1-9]`));
     for (const trial of ["rerun from", "restart", "reset to", "HTTP 404", "late by name", "twice by id"]) {
       expect(all).toContain(trial);

@@ -87,11 +87,14 @@ test("history carries on when the provider lane fails", async ({ rig }) => {
   expect(deltas(await collect((await rig.client.start(p, {}, { live: true })).events()))).toEqual(numbered(20));
 });
 
-test("a run that is not live has at most 20 events, whatever its answer and however many watch", async ({ rig }) => {
+test("a run that is not live has at most 16 events, whatever its answer and however many watch", async ({ rig }) => {
   const go = latch();
-  rig.sim.reply({ chunks: numbered(3_000), holdQueued: go });
   await rig.serve([define(ask())]);
+  await (await rig.client.start("p", {})).result();
+  rig.sim.reply({ chunks: numbered(3_000), holdQueued: go });
   const run = await rig.client.start("p", {});
+  // An id that takes over a second has a signal of its own, and these watchers share the worker's event loop.
+  await watch(run.events()).sees("stage:llm-response-created");
   const watchers = Array.from({ length: 100 }, () => watch(run.events()));
   await Promise.all(watchers.map((watcher) => watcher.sees("stage:llm-response-created")));
   go.release();
@@ -100,7 +103,7 @@ test("a run that is not live has at most 20 events, whatever its answer and howe
   // A workflow task that timed out on a busy machine adds events that are not the run's own.
   const history = await rig.history(run.id);
   const timeouts = history.filter((event) => event.workflowTaskTimedOutEventAttributes).length;
-  expect(history.length - 3 * timeouts).toBeLessThanOrEqual(20);
+  expect(history.length - 3 * timeouts).toBeLessThanOrEqual(16);
 });
 
 test("reconnecting at every cursor gives the events of an unbroken read", async ({ rig }) => {

@@ -63,7 +63,7 @@ describe.concurrent("after a worker is lost", () => {
   }
 
   test("a response that is gone costs one visible new attempt", async ({ rig, expect }) => {
-    const { worker, run, watcher } = await halfWay(rig);
+    const { worker, run, watcher } = await halfWay(rig, "impatient");
     await worker.kill();
     rig.sim.forget(rig.sim.ledger[0].id);
     rig.sim.next("Second thoughts.");
@@ -155,7 +155,7 @@ describe.concurrent("when a paused worker wakes", () => {
     const queue = { namespace: "default", taskQueue: { name: rig.taskQueue }, taskQueueType: 2 };
     await until(async () => (await rig.client.temporal.workflowService.describeTaskQueue(queue)).pollers.length > 0);
     worker.pause();
-    const run = await rig.client.start("essay", { topic: "bees" });
+    const run = await rig.client.start("watchful", { topic: "bees" });
     const pending = async () => (await rig.client.temporal.workflow.getHandle(run.id).describe()).raw.pendingActivities;
     await until(async () => (await pending())[0]?.attempt > 1);
     rig.sim.next({ chunks, hold: { afterChunks: 20, until: latch() } });

@@ -32,6 +32,7 @@ export async function spawnWorker(file: URL | string, env: Record<string, string
     kill: () => stop("SIGKILL"),
     terminate: () => stop("SIGTERM"),
     pause: () => child.kill("SIGSTOP"),
+    signal: (name: NodeJS.Signals) => child.kill(name),
     wake: () => child.kill("SIGCONT"),
   };
 }

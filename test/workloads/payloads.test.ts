@@ -1,12 +1,11 @@
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import proto from "@temporalio/proto";
 import { approvalStage, input, llmStage, mapStage, openai, optional, pipeline, stage, tool } from "restage";
 import { folderStorage } from "restage/client";
 import { expect } from "vitest";
 import { z } from "zod";
 import { test } from "../support/rig.js";
+import { sealingCodec } from "../support/sealing-codec.mjs";
 import { collect, deltas, ofKind } from "../support/watch.js";
 
 const any = input(z.any());
@@ -82,32 +81,6 @@ test("a 20 MB document passes through a pipeline, and its events still read", as
   expect(ofKind(events, "stage:llm-request")[0].prompts.user).toHaveLength(3e6);
   expect(deltas(events).join("")).toBe(output.title);
 }, 180_000);
-
-/** Encrypts each payload and binds it to its context, so that decoding with the wrong context throws. */
-function sealingCodec() {
-  const key = randomBytes(32);
-  const { Payload } = proto.temporal.api.common.v1;
-  const bound = (context) =>
-    Buffer.from(JSON.stringify([context?.type, context?.workflowId, context?.activityId, context?.isLocal]));
-  return {
-    encode: async (payloads, context) =>
-      payloads.map((payload) => {
-        const iv = randomBytes(12);
-        const cipher = createCipheriv("aes-256-gcm", key, iv).setAAD(bound(context));
-        const sealed = Buffer.concat([cipher.update(Payload.encode(payload).finish()), cipher.final()]);
-        return {
-          metadata: { encoding: Buffer.from("binary/sealed") },
-          data: Buffer.concat([iv, cipher.getAuthTag(), sealed]),
-        };
-      }),
-    decode: async (payloads, context) =>
-      payloads.map(({ data }) => {
-        const decipher = createDecipheriv("aes-256-gcm", key, data.subarray(0, 12)).setAAD(bound(context));
-        decipher.setAuthTag(data.subarray(12, 28));
-        return Payload.decode(Buffer.concat([decipher.update(data.subarray(28)), decipher.final()]));
-      }),
-  };
-}
 
 test("with an encrypting codec nothing is stored in the clear, and events read as usual", async ({ rig }) => {
   const dir = join(rig.dir, "payloads");
