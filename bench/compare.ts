@@ -21,8 +21,9 @@ export async function compare(names: string[], contenders: Contender[], quick: b
       }
     };
     const entrants = row.contenders.filter((contender) => contenders.includes(contender));
-    if (row.together) await Promise.all(entrants.map(measure));
-    else for (const contender of entrants) await measure(contender);
+    const startedAt = performance.now();
+    while (entrants.length > 0) await Promise.all(entrants.splice(0, row.atOnce ?? 1).map(measure));
+    console.error(`${name} took ${Math.round((performance.now() - startedAt) / 1_000)} s.`);
     console.log(resultLines(result, contenders));
     if (!quick && contenders.length === ALL_CONTENDERS.length) saveChart(saveRow(name, result));
   }

@@ -6,6 +6,10 @@ const RADIX = 36;
 export const chunksOf = (count) =>
   Array.from({ length: count }, (_, index) => `${index.toString(RADIX).padStart(CHUNK_LENGTH - 1, "0")} `);
 
+/** How many stages share an input, and how many children of a map run at once. */
+export const PARALLEL_STAGES = 60;
+export const MAP_CONCURRENCY = 10;
+
 /** The positions of the chunks in a piece of an answer. */
 export const positionsIn = (text) =>
   text

@@ -1,5 +1,6 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { node24 } from "./programs.js";
 
@@ -8,6 +9,8 @@ export interface Child<Methods extends Record<string, (...args: never[]) => unkn
     method: Name,
     ...args: Parameters<Methods[Name]>
   ): Promise<ReturnType<Methods[Name]>>;
+  /** The most memory that the process has had resident, as Linux counts it. */
+  peakMb(): Promise<number>;
   /** SIGKILL. */
   kill(): Promise<void>;
 }
@@ -18,7 +21,10 @@ interface Reply {
   error?: string;
 }
 
-/** Starts a script of this folder that calls `expose`. Every process runs on the same Node, whichever runs the harness. */
+/**
+ * Starts a script, of this folder or by its full path, that calls `expose`.
+ * Every process runs on the same Node, whichever runs the harness.
+ */
 export async function startChild<Methods extends Record<string, (...args: never[]) => unknown>>(
   script: string,
   args: string[] = [],
@@ -61,6 +67,10 @@ export async function startChild<Methods extends Record<string, (...args: never[
     call(method, ...args) {
       child.send({ id: ++calls, method, args });
       return replyTo(calls);
+    },
+    async peakMb() {
+      const status = await readFile(`/proc/${child.pid}/status`, "utf8");
+      return (Number(/^VmHWM:\s*(\d+) kB/m.exec(status)?.[1]) * 1024) / 1e6;
     },
     kill,
     [Symbol.asyncDispose]: kill,

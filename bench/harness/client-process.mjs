@@ -1,8 +1,8 @@
 // Drives the client module named by the argument, with the same code and the same clock for every contender.
 //
 // That module exports `start(workflow, id, prompt, options)`, which gives `{ result(), text?() }`: a promise of the
-// answer, and a watcher's async iterable of its pieces. Any `heldMs`, for which a finished run waited for its
-// watchers, is not counted against it.
+// answer (whole, or as a list or record of its chunks), and a watcher's async iterable of its pieces. Any `heldMs`,
+// for which a finished run waited for its watchers, is not counted against it.
 import { randomUUID } from "node:crypto";
 import { chunksOf, now, positionsIn } from "./answers.mjs";
 import { expose } from "./expose.mjs";
@@ -28,10 +28,11 @@ async function run(workflow, ask, options = {}) {
   const startedAt = now();
   const started = await client.start(workflow, id, JSON.stringify({ ...ask, id }), options);
   const watchers = Array.from({ length: started.text ? (options.watchers ?? 0) : 0 }, () => watch(started));
-  const answer = await started.result();
+  const result = await started.result();
   const ms = now() - startedAt - (started.heldMs ?? 0);
+  const answer = typeof result === "string" ? result : Object.values(result).join("");
   if (answer !== chunksOf(ask.chunks).join("")) throw new Error(`Run ${id} gave the wrong answer: ${answer}`);
-  return { id, ms, watchers: await Promise.all(watchers) };
+  return { id, ms, endedAt: startedAt + ms, watchers: await Promise.all(watchers) };
 }
 
 expose({

@@ -1,4 +1,4 @@
-import { bundleWorkflows, inRepository, installPeers } from "./programs.js";
+import { bundleWorkflows, CLI, inRepository, installPeers } from "./programs.js";
 
 /** Each folder has a `worker.mjs` and a `client.mjs`. */
 export const CONTENDERS = {
@@ -6,6 +6,11 @@ export const CONTENDERS = {
   temporal: { title: "Hand-written Temporal", folder: inRepository("bench/contenders/temporal") },
   "ai-sdk": { title: "@temporalio/ai-sdk", folder: inRepository("bench/peers/ai-sdk") },
   restate: { title: "Restate", folder: inRepository("bench/peers/restate") },
+};
+
+/** The script and arguments of a contender's own worker command, where it has one. It waits for `serve` as any other. */
+export const WORKER_COMMANDS: Partial<Record<Contender, [script: string, args: string[]]>> = {
+  restage: [CLI, ["worker", inRepository("bench/contenders/restage/held-pipelines.mjs")]],
 };
 
 export type Contender = keyof typeof CONTENDERS;

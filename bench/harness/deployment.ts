@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Child, startChild } from "./child.js";
-import { CONTENDERS, type Contender } from "./contenders.js";
+import { CONTENDERS, type Contender, WORKER_COMMANDS } from "./contenders.js";
 import { type Engine, startRestateEngine, startTemporalEngine } from "./engines.js";
 import { bundlePath } from "./programs.js";
 
@@ -14,6 +14,8 @@ export interface Ask {
   /** Generation waits after this many chunks, until `release`. */
   holdAfter?: number;
   toolRounds?: number;
+  /** Makes the run's input longer. */
+  padding?: string;
 }
 
 export interface RunOptions {
@@ -31,11 +33,18 @@ export interface Arrival {
   at: number;
 }
 
-/** `answer` is one streamed call, `wait` is one that may be silent, and the others are five stages in a chain. */
-export type Workflow = "answer" | "wait" | "fiveModels" | "fiveSteps";
+/**
+ * `answer` is one streamed call, `unwatched` is one whose text need reach no watcher, and `wait` is one that may be silent.
+ * `fiveModels` and `fiveSteps` are chains. `sharedInput` and `map` give one chunk from each parallel stage or child.
+ */
+export type Workflow = "answer" | "unwatched" | "wait" | "fiveModels" | "fiveSteps" | "sharedInput" | "map";
 
 type ClientMethods = {
-  run(workflow: Workflow, ask: Ask, options?: RunOptions): { id: string; ms: number; watchers: Arrival[][] };
+  run(
+    workflow: Workflow,
+    ask: Ask,
+    options?: RunOptions,
+  ): { id: string; ms: number; endedAt: number; watchers: Arrival[][] };
   runMany(workflow: Workflow, ask: Ask, load: { runs: number; atOnce: number }): { latencies: number[]; ms: number };
 };
 type SimulatorMethods = {
@@ -43,11 +52,11 @@ type SimulatorMethods = {
   release(): void;
   bill(tag: string): { tokens: number; chunkTimes: number[] }[];
   untilChunk(tag: string, count: number): void;
-  callsSince(tag: string, at: number): number;
+  /** For each call that was sent, or read again by its id, since then: the first time that it was. */
+  reachedSince(tag: string, at: number): number[];
 };
 type WorkerMethods = {
   serve(): void;
-  peakMb(): number;
   /** `youngMb` is what V8 keeps for new objects. The last two are each thread's older objects. */
   memory(): { rssMb: number; youngMb: number; mainMb: number; workflowMb: number };
 };
@@ -64,6 +73,10 @@ export interface Deployment {
 
 interface DeployOptions {
   workerModule?: string;
+  /** Runs the workers under the contender's own command, where it has one. Such a worker has no `memory`. */
+  asInProduction?: boolean;
+  /** Puts a proxy that counts requests before a Temporal server. */
+  counted?: boolean;
   limitMs?: number;
 }
 
@@ -80,7 +93,7 @@ export async function withDeployment<Result>(
     children.unshift(child);
     return child;
   };
-  const engine = await (contender === "restate" ? startRestateEngine() : startTemporalEngine());
+  const engine = await (contender === "restate" ? startRestateEngine() : startTemporalEngine(options.counted));
 
   async function deployAndUse(): Promise<Result> {
     const simulator = own(await startChild<SimulatorMethods>("simulator-process.mjs"));
@@ -90,7 +103,9 @@ export async function withDeployment<Result>(
       OPENAI_API_KEY: "simulated",
       BENCH_BUNDLE: bundlePath(contender),
     };
-    const loadWorker = () => startChild<WorkerMethods>("worker-process.mjs", [workerModule], env).then(own);
+    const command = options.asInProduction ? WORKER_COMMANDS[contender] : undefined;
+    const [script, args] = command ?? ["worker-process.mjs", [workerModule]];
+    const loadWorker = () => startChild<WorkerMethods>(script, args, env).then(own);
     const [worker, client] = await Promise.all([
       loadWorker(),
       startChild<ClientMethods>("client-process.mjs", [join(folder, "client.mjs")], env).then(own),

@@ -1,12 +1,17 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Client, Connection } from "@temporalio/client";
+import { Client, Connection, type WorkflowClient } from "@temporalio/client";
+import { tsToMs } from "@temporalio/common";
+import type { temporal } from "@temporalio/proto";
 import { execa } from "execa";
 import getPort from "get-port";
 import { startTemporal } from "restage/testing";
+import { startCountingProxy } from "./counting-proxy.js";
 import { inRepository } from "./programs.js";
 import { until } from "./waiting.js";
+
+type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 
 /** The server that keeps a contender's runs. */
 export interface Engine {
@@ -14,20 +19,37 @@ export interface Engine {
   /** Tells the server of the first worker. */
   register?(): Promise<void>;
   historyLength?(runId: string): Promise<number>;
+  /** The method of every request so far, where they are counted. */
+  requests?: readonly string[];
+  /** The events since then of every workflow, also of those that the client did not start. */
+  eventsSince?(at: number): Promise<HistoryEvent[]>;
   close(): Promise<void>;
 }
 
 const HOST = "127.0.0.1";
 
+async function eventsSince(workflow: WorkflowClient, at: number): Promise<HistoryEvent[]> {
+  const events: HistoryEvent[] = [];
+  for await (const { history } of workflow.list().intoHistories()) events.push(...(history.events ?? []));
+  return events.filter(({ eventTime }) => tsToMs(eventTime) >= at);
+}
+
 /** The same server, with the same settings, for every contender that runs on Temporal. */
-export async function startTemporalEngine(): Promise<Engine> {
+export async function startTemporalEngine(counted = false): Promise<Engine> {
   const server = await startTemporal();
   const connection = await Connection.connect({ address: server.address });
   const { workflow } = new Client({ connection });
+  const proxy = counted ? await startCountingProxy(server.address) : undefined;
   return {
-    env: { TEMPORAL_ADDRESS: server.address },
+    env: { TEMPORAL_ADDRESS: (proxy ?? server).address },
+    requests: proxy?.methods,
+    eventsSince: (at) => eventsSince(workflow, at),
     historyLength: async (runId) => (await workflow.getHandle(runId).describe()).historyLength,
-    close: () => connection.close().then(server.close),
+    async close() {
+      proxy?.close();
+      await connection.close();
+      await server.close();
+    },
   };
 }
 

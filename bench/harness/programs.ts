@@ -40,9 +40,12 @@ export function bundlePath(contender: string): string {
 /** Bundles a peer's workflows ahead of time, as Restage's are and as Temporal advises for production. */
 export async function bundleWorkflows(contender: string, folder: string): Promise<void> {
   const output = bundlePath(contender);
-  const shared = ["package-lock.json", "bench/peers/package-lock.json", "bench/contenders/temporal-settings.mjs"].map(
-    inRepository,
-  );
+  const shared = [
+    "package-lock.json",
+    "bench/peers/package-lock.json",
+    "bench/contenders/temporal-settings.mjs",
+    "bench/harness/answers.mjs",
+  ].map(inRepository);
   if (!isStale(output, join(folder, "workflows.mjs"), ...shared)) return;
   console.error(`Bundling the workflows of ${contender}.`);
   await execa(await node24(), [inRepository("bench/harness/bundle-process.mjs"), join(folder, "worker.mjs"), output]);

@@ -1,14 +1,17 @@
 // The simulator, apart from every contender so that none of them pays for its work.
 import { setTimeout as sleep } from "node:timers/promises";
 import { startSimulator } from "restage/testing";
-import { chunksOf } from "./answers.mjs";
+import { chunksOf, now } from "./answers.mjs";
 import { expose } from "./expose.mjs";
 
 const released = Promise.withResolvers();
+const sentAt = new WeakMap();
 
 const sim = await startSimulator({
   keep: 5_000,
-  reply({ user, round, tools }) {
+  reply(request) {
+    sentAt.set(request, now());
+    const { user, round, tools } = request;
     const { chunks, chunkMs, holdAfter, toolRounds = 0 } = JSON.parse(user);
     if (round <= toolRounds) return { toolCalls: [{ name: tools[0], arguments: { page: round } }] };
     const hold = holdAfter === undefined ? undefined : { afterChunks: holdAfter, until: released.promise };
@@ -27,11 +30,17 @@ expose({
     while (!entriesOf(tag).some(({ chunks }) => chunks.length >= count)) await sleep(2);
   },
 
-  /** How many different calls were sent, or read again by id, since then. */
-  callsSince(tag, at) {
-    const reached = new Set(sim.requests.filter((request) => request.at >= at).map(({ responseId }) => responseId));
-    // A response's first chunk is made as it is created, where the answer has no pace.
-    const calls = entriesOf(tag).filter(({ id, chunkTimes }) => chunkTimes[0] >= at || reached.has(id));
-    return new Set(calls.map(({ request }) => request.user)).size;
+  reachedSince(tag, since) {
+    // Each call has a prompt of its own, which stays the same when it is sent again.
+    const promptOf = new Map(entriesOf(tag).map(({ id, request }) => [id, request.user]));
+    const reads = sim.requests
+      .filter(({ kind, responseId }) => (kind === "stream" || kind === "poll") && promptOf.has(responseId))
+      .map(({ responseId, at }) => ({ prompt: promptOf.get(responseId), at }));
+    const sends = entriesOf(tag).map(({ request }) => ({ prompt: request.user, at: sentAt.get(request) }));
+    const first = new Map();
+    for (const { prompt, at } of [...reads, ...sends]) {
+      if (at >= since) first.set(prompt, Math.min(at, first.get(prompt) ?? at));
+    }
+    return [...first.values()];
   },
 });

@@ -5,7 +5,6 @@ const { serve } = await import(process.argv[2]);
 
 expose({
   serve,
-  peakMb: () => (process.resourceUsage().maxRSS * 1024) / 1e6,
   memory() {
     globalThis.gc();
     process.report.excludeNetwork = true;

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { ALL_CONTENDERS, CONTENDERS } from "../harness/contenders.js";
 import { inRepository } from "../harness/programs.js";
 import { TIME_LOST, TOKENS_PAID } from "../rows/crash.js";
+import { WORST_TIME_LOST } from "../rows/loaded-crash.js";
 import type { Results, RowResult } from "./results.js";
 
 const FILE = inRepository("docs/images/crash.svg");
@@ -10,7 +11,14 @@ const WIDTH = 760;
 const LINE = 26;
 const PANEL = LINE * (ALL_CONTENDERS.length + 2);
 const COLUMNS = [
-  { label: TIME_LOST, title: "Time lost", x: 200, width: 270, print: (value: number) => `${value.toFixed(1)} s` },
+  {
+    label: TIME_LOST,
+    worstLabel: WORST_TIME_LOST,
+    title: "Time lost (median)",
+    x: 200,
+    width: 270,
+    print: (value: number) => `${value.toFixed(1)} s`,
+  },
   {
     label: TOKENS_PAID,
     title: "Tokens paid for",
@@ -27,7 +35,7 @@ const text = (x: number, y: number, content: string, weight = "normal"): string 
 function panel(row: RowResult, top: number, rows: RowResult[]): string[] {
   const lineY = (index: number): number => top + LINE * (index + 1);
   const names = ALL_CONTENDERS.map((contender, index) => text(16, lineY(index), CONTENDERS[contender].title));
-  const columns = COLUMNS.flatMap(({ label, title, x, width, print }) => {
+  const columns = COLUMNS.flatMap(({ label, worstLabel, title, x, width, print }) => {
     const largest = Math.max(...rows.flatMap(({ figures }) => Object.values(figures).map((each) => each[label] ?? 0)));
     const bars = ALL_CONTENDERS.flatMap((contender, index) => {
       const value = row.figures[contender]?.[label];
@@ -35,7 +43,9 @@ function panel(row: RowResult, top: number, rows: RowResult[]): string[] {
       const length = Math.max(1, Math.round((value / largest) * width));
       const fill = contender === "restage" ? "#0969da" : "#afb8c1";
       const bar = `<rect x="${x}" y="${lineY(index) - 13}" width="${length}" height="17" fill="${fill}"/>`;
-      return [bar, text(x + length + 6, lineY(index), print(value))];
+      const worst = worstLabel === undefined ? undefined : row.figures[contender]?.[worstLabel];
+      const caption = worst === undefined ? print(value) : `${print(value)} (worst ${print(worst)})`;
+      return [bar, text(x + length + 6, lineY(index), caption)];
     });
     return [text(x, top, title), ...bars];
   });

@@ -53,7 +53,7 @@ export const textThroughHistory: Row = {
 /** No one watches. `@temporalio/ai-sdk` streams all the same, as only then does its call heartbeat. */
 export const historySize: Row = {
   contenders: ["restage", "temporal", "ai-sdk"],
-  together: true,
+  atOnce: 3,
   measure: (contender, quick) =>
     withDeployment(contender, async (on) => {
       const lengths = [1, secondsOf(quick)];

@@ -14,6 +14,7 @@ export async function serve() {
   const { responses } = new OpenAI({ maxRetries: 0 });
   const activities = {
     step: async () => "",
+    echo: async (chunk) => chunk,
     ask: async (input) => (await responses.create({ model, input })).output_text,
     async stream(input) {
       const context = Context.current();

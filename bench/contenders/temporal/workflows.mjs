@@ -1,4 +1,6 @@
-import { proxyActivities } from "@temporalio/workflow";
+import { executeChild, proxyActivities } from "@temporalio/workflow";
+import pMap from "p-map";
+import { chunksOf, MAP_CONCURRENCY, PARALLEL_STAGES } from "../../harness/answers.mjs";
 import { ACTIVITY, STREAMING_ACTIVITY } from "../temporal-settings.mjs";
 
 const quick = proxyActivities(ACTIVITY);
@@ -13,6 +15,14 @@ async function fiveTimes(activity) {
 }
 
 export const answer = (prompt) => streaming.stream(prompt);
+export const unwatched = answer;
 export const wait = (prompt) => patient.stream(prompt);
 export const fiveModels = (prompt) => fiveTimes(() => quick.ask(prompt));
 export const fiveSteps = () => fiveTimes(() => quick.step());
+export const sharedInput = (prompt) => Promise.all(chunksOf(PARALLEL_STAGES).map((chunk) => quick.echo(chunk, prompt)));
+export const item = (chunk) => quick.echo(chunk);
+
+export function map(prompt) {
+  const child = (chunk) => executeChild(item, { args: [chunk] });
+  return pMap(chunksOf(JSON.parse(prompt).chunks), child, { concurrency: MAP_CONCURRENCY });
+}

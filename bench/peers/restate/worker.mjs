@@ -47,6 +47,7 @@ const bench = service({
   name: "bench",
   handlers: {
     answer: (ctx, { id, prompt }) => ctx.run(() => streamTo(id, prompt)),
+    unwatched: (ctx, { prompt }) => ctx.run(() => stream(prompt)),
     wait: (ctx, { prompt }) => ctx.run(() => stream(prompt)),
     fiveModels: (ctx, { prompt }) =>
       fiveTimes(ctx, async () => (await responses.create({ model, input: prompt })).output_text),
