@@ -30,7 +30,10 @@ const HOST = "127.0.0.1";
 
 async function eventsSince(workflow: WorkflowClient, at: number): Promise<HistoryEvent[]> {
   const events: HistoryEvent[] = [];
-  for await (const { history } of workflow.list().intoHistories()) events.push(...(history.events ?? []));
+  for await (const { workflowId, runId } of workflow.list()) {
+    const history = await workflow.getHandle(workflowId, runId).fetchHistory();
+    events.push(...(history.events ?? []));
+  }
   return events.filter(({ eventTime }) => tsToMs(eventTime) >= at);
 }
 
