@@ -3,6 +3,7 @@ import { createWorker } from "../../worker/index.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption, whenAborted } from "../interruption.js";
 import { loadPipelines } from "../load-pipelines.js";
+import { sizeHeap } from "./size-heap.js";
 
 interface ServeOptions {
   logger: Logger;
@@ -23,6 +24,8 @@ export async function serve(file: string, options: ServeOptions): Promise<number
     },
   });
   const pipelines = await loadPipelines(file, options.onImport);
+  // V8 discards Node's compiled modules once a flag changes, so this waits until most have loaded.
+  sizeHeap();
   const worker = await createWorker({ pipelines });
   await worker.runUntil(() => {
     const stopped = whenAborted(interruption());
