@@ -14,6 +14,7 @@ import {
   unreachable,
   withStorage,
 } from "../temporal/settings.js";
+import { checkSdkCopy } from "./check-sdk-copy.js";
 
 export interface RestageWorkerOptions extends Partial<Omit<WorkerOptions, "workflowsPath" | "workflowBundle">> {
   /** List a pipeline once for each version that open runs still use. New runs get the highest. */
@@ -36,6 +37,7 @@ const workflowSource = {
 
 /** A Temporal worker that serves some pipelines. Call `run()` on it; SIGTERM makes it hand its calls over and stop. */
 export async function createWorker(options: RestageWorkerOptions): Promise<Worker> {
+  checkSdkCopy(options.connection);
   const { pipelines, address, profile, ...given } = options;
   const catalogue = new Catalogue(pipelines);
   const taken = new Set(["default", ...catalogue.activityTypes()]);
