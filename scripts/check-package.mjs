@@ -75,6 +75,16 @@ async function withStrictPnpm(tarball) {
   await tryOut("pnpm", cwd, scratch);
 }
 
+/** Two versions of Temporal's SDK cannot load in one process, so npm must refuse them and name the one to install. */
+async function besideOlderSdk(tarball) {
+  const cwd = project("older-sdk", "module");
+  const install = [...NPM_INSTALL, "--package-lock-only", "--save-exact"];
+  await run("npm", [...install, "@temporalio/client@1.27.0"], { cwd });
+  const { stderr } = await run("npm", [...install, tarball], { cwd, reject: false });
+  assert.match(stderr, /peer @temporalio\/client@"[\d.]+" from restage/);
+  console.log("older-sdk: npm names the version to install.");
+}
+
 /** From a repository of the files as they are now, committed or not. */
 async function fromGit() {
   const repository = join(scratch, "repository");
@@ -100,7 +110,12 @@ try {
   const packed = await run("npm", ["pack", "--silent", "--pack-destination", scratch], { lines: true });
   const tarball = join(scratch, packed.stdout.at(-1));
   // Installs mostly wait on the disk and demos on the simulator, so they overlap well.
-  const outcomes = await Promise.allSettled([withNpm(tarball), withStrictPnpm(tarball), fromGit()]);
+  const outcomes = await Promise.allSettled([
+    withNpm(tarball),
+    withStrictPnpm(tarball),
+    fromGit(),
+    besideOlderSdk(tarball),
+  ]);
   for (const { reason } of outcomes.filter(({ status }) => status === "rejected")) {
     console.error(reason.message);
     process.exitCode = 1;
