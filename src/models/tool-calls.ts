@@ -7,8 +7,6 @@ import { parseAnswer, parseJson } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
 import { strictSchema } from "./strict-schema/index.js";
 
-export { parseJson };
-
 export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
 
 /** Finds a call's tool and parses its arguments. The error is written for the model, which can then try again. */
@@ -29,17 +27,12 @@ export async function checkToolCall<Tool extends FunctionTool>(
   return { ok: true, tool, args: parsed.value };
 }
 
-/** A tool's result as the model reads it: text as it is, and anything else as JSON. */
-export function toolResultText(value: unknown): string {
-  return typeof value === "string" ? value : (JSON.stringify(value) ?? "null");
-}
-
-/** Runs a call whose arguments have been checked, and gives its result as the model reads it. */
+/** Runs a call whose arguments have been checked, and gives its result as the model reads it: text, or else JSON. */
 export async function callTool(name: string, run: () => unknown): Promise<string> {
   const result = await run();
   const problem = findNonJson(result, `the result of "${name}"`);
   if (problem) throw new StageError(`${problem}, and a tool must return text or plain JSON.`, { code: "not_json" });
-  return toolResultText(result);
+  return typeof result === "string" ? result : (JSON.stringify(result) ?? "null");
 }
 
 /** What may be stored, and told to a model, of a tool's error. Only a `StageError` is written for them. */

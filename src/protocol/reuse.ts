@@ -22,7 +22,7 @@ export function renewedStages(plan: Plan, from: string | undefined): Set<string>
   return renewed;
 }
 
-export function takeUntil<T>(list: T[], stop: (item: T, index: number) => boolean): T[] {
+function takeUntil<T>(list: T[], stop: (item: T, index: number) => boolean): T[] {
   const end = list.findIndex(stop);
   return end < 0 ? list : list.slice(0, end);
 }

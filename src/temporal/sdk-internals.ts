@@ -1,4 +1,7 @@
-// Every use of what the Temporal SDK does not promise to keep. test/engine/sdk-internals.test.ts checks each one.
+// Every use of what the Temporal SDK does not promise to keep. An upgrade that breaks one fails a test in
+// test/engine/sdk-internals.test.ts or test/ecosystem/other-sdk-version.test.ts.
+import { createRequire } from "node:module";
+import { join } from "node:path";
 import type { Client } from "@temporalio/client";
 import type { Payload, SerializationContext } from "@temporalio/common";
 import {
@@ -56,3 +59,15 @@ export function localActivityResult(event: HistoryEvent): LocalActivityResult | 
  * worker option but does not declare it.
  */
 export const SURVIVE_PAUSES: object = { isolateExecutionTimeout: "1h" };
+
+const RUNTIME_MODULE = /[\\/]@temporalio[\\/]worker[\\/]lib[\\/]runtime\.js$/;
+
+/** The version of a loaded copy of the SDK, other than the one that `own` is the Runtime of, that was told to `install`. */
+export function versionOfOtherRuntime(own: unknown): string | undefined {
+  const require = createRequire(import.meta.url);
+  const found = Object.entries(require.cache).find(([path, loaded]) => {
+    const theirs = RUNTIME_MODULE.test(path) ? loaded?.exports.Runtime : undefined;
+    return theirs !== own && theirs?.instantiator === "install";
+  });
+  return found && require(join(found[0], "../../package.json")).version;
+}
