@@ -5,7 +5,7 @@ const LARGE_MAP = "test/workloads/large-map.test.ts";
 
 const shared = {
   maxConcurrency: 4,
-  maxWorkers: 2,
+  maxWorkers: 3,
   testTimeout: 120_000,
   hookTimeout: 90_000,
   expect: { poll: { timeout: 45_000, interval: 20 } },

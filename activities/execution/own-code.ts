@@ -6,7 +6,7 @@ import { refuseLostResult, refuseNewWork } from "./refusals.js";
 import { crashesBefore } from "./requeue.js";
 
 /** How long a user's code may go on after SIGTERM. Orchestrators commonly kill at 30 s. */
-const DRAIN_MS = 20_000;
+export const DRAIN_MS = 20_000;
 /** How long a cancelled run waits to hear how the code that was running ended. */
 const CANCEL_GRACE_MS = 3_000;
 

@@ -21,6 +21,12 @@ export interface LeasedCall {
   details?: HeartbeatDetails;
 }
 
+export interface LeaseArgs {
+  /** The Temporal identity of the worker that holds the lease. */
+  owner: string;
+  calls: LeasedCall[];
+}
+
 export interface LeaseSettings {
   client: Client;
   taskQueue: string;
@@ -36,7 +42,7 @@ export class Lease {
   readonly calls = new Set<Context>();
   /** Once this is false, the lease takes no more calls. */
   isOpen = true;
-  /** Told when a beat has carried the calls that were added before it. */
+  /** Told when a beat has carried the changes that were made before it. */
   private joiners: (() => void)[] = [];
   private wake?: () => void;
   private hasStarted = false;
@@ -46,6 +52,11 @@ export class Lease {
   /** Settles when Temporal knows of the call. Calls that start together share one beat. */
   add(call: Context): Promise<void> {
     this.calls.add(call);
+    return this.nextBeat();
+  }
+
+  /** Asks for a beat now, and settles when one that began after this has arrived. */
+  nextBeat(): Promise<void> {
     return new Promise((resolve) => {
       this.joiners.push(resolve);
       if (this.hasStarted) this.wake?.();
@@ -90,7 +101,7 @@ export class Lease {
           workflowId: this.id,
           taskQueue,
           // These are reaped even if the worker dies before its first beat.
-          args: [[...this.calls].map(describeCall)],
+          args: [{ owner: client.options.identity, calls: [...this.calls].map(describeCall) } satisfies LeaseArgs],
           workflowExecutionTimeout: LEASE_LIFE_MS,
           workflowTaskTimeout: CALL_DEADLINE_MS,
           // A busy worker's lease must not wait behind its backlog.

@@ -6,12 +6,14 @@ import type { StandbyBeats } from "./standby.js";
 
 /** Keeps a beat small, and lets several workers share the reaping of a busy one. */
 const CALLS_PER_LEASE = 250;
-/** How long a request waits for its call to be on a lease. Until it is, only the call's own heartbeat covers it. */
-const JOIN_WAIT_MS = 1_000;
+/** How long a call waits for the beat that puts it on a lease, or takes it off. Then it goes on without. */
+const BEAT_WAIT_MS = 1_000;
 
 /** A call's place on the worker's leases. Dispose of it when the call ends. */
 export interface LeasePlace extends Disposable {
   joined: Promise<void>;
+  /** Takes the call off the lease before work that a false lapse would repeat. It settles when Temporal knows. */
+  leave(): Promise<void>;
 }
 
 /** The leases of one worker. They exist only while it has calls that can be resumed. */
@@ -25,18 +27,14 @@ export class Leases {
 
   join(call: Context, onLapse: () => void): LeasePlace {
     this.calls.set(call, onLapse);
-    let timer: NodeJS.Timeout | undefined;
-    const joined = new Promise<void>((resolve) => {
-      timer = setTimeout(resolve, JOIN_WAIT_MS);
-      void this.place(call).then(resolve);
-    });
+    const remove = (): Lease[] => {
+      this.calls.delete(call);
+      return [...this.held.keys()].filter((lease) => lease.calls.delete(call));
+    };
     return {
-      joined,
-      [Symbol.dispose]: () => {
-        clearTimeout(timer);
-        this.calls.delete(call);
-        for (const lease of this.held.keys()) lease.calls.delete(call);
-      },
+      joined: briefly(this.place(call)),
+      leave: () => briefly(Promise.all(remove().map((lease) => lease.nextBeat()))),
+      [Symbol.dispose]: () => void remove(),
     };
   }
 
@@ -80,4 +78,14 @@ export class Leases {
       void this.place(call);
     }
   }
+}
+
+function briefly(beat: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, BEAT_WAIT_MS).unref();
+    void beat.then(() => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
 }

@@ -15,8 +15,8 @@ export interface StandbyMessage {
 
 /** How late the main thread's beat may be before the other thread sends one. */
 const LATE_MS = 150;
-/** A worker whose calls are all shorter than this never pays for the thread. */
-const THREAD_AFTER_MS = 900;
+/** The thread is started this long after a worker's first beat, so that loading it does not slow the first call. */
+const THREAD_AFTER_MS = 700;
 
 /**
  * Repeats each lease's last beat from a thread of its own whenever the main thread's is late, so that a blocked event
@@ -24,29 +24,27 @@ const THREAD_AFTER_MS = 900;
  */
 export class StandbyBeats {
   private thread?: Thread;
-  private readonly firstBeats = new Map<string, number>();
+  private starting?: NodeJS.Timeout;
 
   /** Without `connection` there is no thread. A connection that the user made does not tell where it leads. */
   constructor(private readonly connection: ConnectionOptions | undefined) {}
 
   keep(request: BeatRequest, intervalMs: number): void {
     const id = request.workflowId;
-    const firstBeatAt = this.firstBeats.get(id) ?? Date.now();
-    this.firstBeats.set(id, firstBeatAt);
-    if (this.connection && Date.now() - firstBeatAt > THREAD_AFTER_MS) this.thread ??= this.startThread();
+    if (this.connection) this.starting ??= setTimeout(() => this.startThread(), THREAD_AFTER_MS).unref();
     this.thread?.postMessage({ id, request, afterMs: intervalMs + LATE_MS } satisfies StandbyMessage);
   }
 
   drop(id: string): void {
-    this.firstBeats.delete(id);
     this.thread?.postMessage({ id } satisfies StandbyMessage);
   }
 
   async close(): Promise<void> {
+    clearTimeout(this.starting);
     await this.thread?.terminate();
   }
 
-  private startThread(): Thread {
+  private startThread(): void {
     const thread = new Thread(new URL("./standby-thread.js", import.meta.url), {
       workerData: this.connection,
       execArgv: [],
@@ -55,6 +53,6 @@ export class StandbyBeats {
     // The main thread goes on beating, and a lease that lapses falsely costs no tokens.
     thread.on("error", (error) => process.emitWarning(`The thread that keeps leases has failed: ${error}`, "Restage"));
     thread.unref();
-    return thread;
+    this.thread = thread;
   }
 }

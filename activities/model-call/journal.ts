@@ -9,6 +9,7 @@ import { isStorageError } from "../../src/temporal/storage-errors.js";
 import type { Execution } from "../execution/execution.js";
 import { heartbeatDetailsOf, updateHeartbeatDetails } from "../execution/heartbeat-details.js";
 import { callRun, RunUnreachable, runOf } from "../execution/outbox.js";
+import type { LeasePlace } from "../lease/leases.js";
 
 /** A larger request is signalled before it is sent, and its id in a signal of its own. */
 const MAX_INTENT_BYTES = 32_000;
@@ -31,10 +32,10 @@ export class CallJournal implements Disposable {
   private requestTimer?: NodeJS.Timeout;
   private isOver = false;
 
-  /** `onLease` settles when the call is on the worker's lease. It is absent for a call that is not leased. */
+  /** `lease` is absent for a call that is not leased. */
   constructor(
     private readonly execution: Execution,
-    private readonly onLease?: Promise<void>,
+    private readonly lease?: LeasePlace,
   ) {}
 
   /** Fences off earlier executions. The same signal passes on a request that one of them announced, and a resume. */
@@ -69,7 +70,7 @@ export class CallJournal implements Disposable {
     const intent = isSmall ? ({ type: "intent", attempt: context.info.attempt, facts } as const) : undefined;
     updateHeartbeatDetails(context, { intent, response: undefined });
     try {
-      const [standing] = await Promise.all([execution.heartbeats.confirm(), this.onLease]);
+      const [standing] = await Promise.all([execution.heartbeats.confirm(), this.lease?.joined]);
       if (standing !== "alive") execution.stop(standing);
       execution.signal.throwIfAborted();
     } catch (error) {
@@ -101,7 +102,12 @@ export class CallJournal implements Disposable {
 
   /** While a leased call only reads a saved response, its own heartbeats are slowed. A cancel reaches it by the id. */
   setReading(isReading: boolean): void {
-    if (this.onLease && !this.isOver) this.execution.heartbeats.setPace(isReading ? "slow" : "quick");
+    if (this.lease && !this.isOver) this.execution.heartbeats.setPace(isReading ? "slow" : "quick");
+  }
+
+  /** Await it before work that a false lapse of the lease would repeat: a request that cannot be resumed, or a `check`. */
+  async leaveLease(): Promise<void> {
+    await this.lease?.leave();
   }
 
   /** The call's response has ended, or has been left. Whatever is still held goes with the attempt's last facts. */

@@ -18,7 +18,7 @@ export async function withOpenCall<T>(
   round: (call: OpenCall) => Promise<T>,
 ): Promise<T> {
   using place = stage.policy.leased ? leases.join(execution.context, () => execution.heartbeats.beat()) : undefined;
-  using journal = new CallJournal(execution, place?.joined);
+  using journal = new CallJournal(execution, place);
   using early = EarlyAttachment.begin(execution, stage);
   if (early) journal.setReading(true);
   await takeOvers.fence(execution, journal, early);

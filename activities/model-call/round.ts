@@ -1,14 +1,14 @@
 // Drives the state machine in src/protocol/state/model-call.ts: it looks at the situation, and does what that says.
 import { setTimeout as sleep } from "node:timers/promises";
-import { findReaders, firstThatCanRead } from "../../src/models/find-model.js";
 import type { Model } from "../../src/models/model.js";
 import { ModelError } from "../../src/models/model-error.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
-import { nextAction, READER_PATIENCE_MS, type Situation } from "../../src/protocol/state/model-call.js";
+import { nextAction, READER_PATIENCE_MS } from "../../src/protocol/state/model-call.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import { runOf } from "../execution/outbox.js";
+import { DRAIN_MS } from "../execution/own-code.js";
 import { refuseLostResult } from "../execution/refusals.js";
 import { crashesBefore, Requeue } from "../execution/requeue.js";
 import { traceModelCall } from "../telemetry.js";
@@ -23,6 +23,7 @@ import { Draft } from "./request.js";
 import { nameToResumeUnder } from "./resume-request.js";
 import { findReusable, type Round } from "./reuse-round.js";
 import { type ModelCall, streamResponse } from "./stream.js";
+import { survey } from "./survey.js";
 
 const ID_POLL_MS = 500;
 
@@ -97,28 +98,6 @@ async function reuseEarlierWork(round: Round, journal: CallJournal): Promise<Fac
   return undefined;
 }
 
-async function survey(
-  { context: { execution }, stage, choice, draft }: Round,
-  journal: CallJournal,
-  silentMs: number,
-): Promise<{ situation: Situation; reader?: Model }> {
-  const { phase } = journal.memory;
-  const known = { crashes: crashesBefore(execution.context), passedOnMs: passedOnMs(execution), silentMs };
-  if (phase.name === "idle") return { situation: { ...known, reader: "none" } };
-
-  const { model: ref, digest, sender } = phase.request;
-  const isSame = (): boolean => choice.includes(ref.name) && draft.digest(ref.name) === digest;
-  const wasReset = sender?.runId !== runOf(execution.context).runId;
-  const reset = wasReset ? (isSame() ? "same-request" : "changed-request") : undefined;
-  const readers = findReaders(stage.models, ref, choice.picked);
-  const [likeliest] = readers;
-  // Another key may belong to another account, to which the provider would say that the response does not exist.
-  const mustAsk = phase.name === "saved" && !likeliest?.hasSameKey;
-  const ready = mustAsk ? await execution.untilStopped(firstThatCanRead(readers, phase.responseId)) : likeliest?.model;
-  const reader = ready ? "ready" : likeliest ? "refused" : "none";
-  return { situation: { ...known, reset, reader }, reader: ready ?? likeliest?.model };
-}
-
 /** Tells the retry decision which model this attempt is with, if there is another to fall back to. */
 function aimAt({ context, choice }: Round, journal: CallJournal, model: ModelRef): void {
   const hasFallback = choice.without([...journal.memory.givenUp, model]).length > 0;
@@ -188,5 +167,9 @@ async function respondAndJudge(
       throw isRejection ? rejectedByModel(error, context.worker.payloadLimit) : error;
     })
     .finally(release);
+  if (stage.check && !response.toolCalls?.length) {
+    if (call.model.background) context.execution.onShutdownWait(DRAIN_MS);
+    await journal.leaveLease();
+  }
   return judgeResponse(context, stage, response, journal.memory.round);
 }

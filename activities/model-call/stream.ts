@@ -35,6 +35,7 @@ export async function streamResponse(
   if ("facts" in start) {
     // From here until an id is saved, leaving would mean paying again.
     execution.onShutdownWait(model.background ? SHUTDOWN_ID_WAIT_MS : Number.POSITIVE_INFINITY);
+    if (!model.background) await journal.leaveLease();
     await journal.requested(start.facts);
     execution.signal.throwIfAborted();
   } else journal.resumed(start.responseId, madeBy);

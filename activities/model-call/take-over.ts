@@ -74,6 +74,8 @@ export class TakeOvers {
     this.pending++;
     this.lastArrivalAt = Date.now();
     try {
+      // This shows the reaper that the call has not gone back to the dead worker.
+      if (this.pending <= CROWD && crashesBefore(execution.context) > 0) execution.heartbeats.beat();
       if (early) await this.waitOutCrowd(execution, early);
       const inTurn = this.limit(async () => {
         execution.signal.throwIfAborted();

@@ -98,9 +98,14 @@ export function llmStage<
     maxAttempts: checkCount(where, "maxAttempts", maxAttempts),
     maxRounds: checkCount(where, "maxRounds", maxRounds, MAX_ROUNDS),
     settings: { reasoningEffort, maxOutputTokens, providerOptions },
-    policy: resolvePolicy(where, options, models.every(({ background }) => background) ? "resumableModel" : "model"),
+    policy: resolvePolicy(where, options, policyKind(models)),
   };
   return { kind: "stage", id, definition };
+}
+
+function policyKind(models: Model[]): "resumableModel" | "partlyResumable" | "model" {
+  const resumable = models.filter(({ background }) => background).length;
+  return resumable === models.length ? "resumableModel" : resumable > 0 ? "partlyResumable" : "model";
 }
 
 function checkModels(where: string, given: unknown): Model[] {

@@ -17,8 +17,8 @@ export interface PolicyOptions {
   /** The wait for a worker. Default: none but `scheduleToCloseTimeout`. */
   scheduleToStartTimeout?: Duration;
   /**
-   * How soon a dead worker is noticed. Default 30 s. If this is not set and all of a stage's models can be resumed, the
-   * worker's lease covers the call, and a death is noticed within 1.5 s.
+   * How soon a dead worker is noticed. Default 30 s. Unless this is set, the worker's lease covers a call that can be
+   * resumed, and its death is noticed in about 1.5 s.
    */
   heartbeatTimeout?: Duration;
 }
@@ -49,6 +49,7 @@ const DEFAULTS = {
   code: CODE,
   local: { ...CODE, startToClose: 30_000 },
   model: MODEL,
+  partlyResumable: MODEL,
   resumableModel: { ...MODEL, heartbeat: 16_000 },
 };
 
@@ -90,7 +91,7 @@ export function resolvePolicy(where: string, options: PolicyOptions, kind: keyof
   const scheduleToClose = options.scheduleToCloseTimeout ?? Math.max(86_400_000, 3 * startToClose);
   return {
     retry: { ...backoff, maximumAttempts, nonRetryableErrorTypes },
-    leased: kind === "resumableModel" && options.heartbeatTimeout === undefined,
+    leased: (kind === "resumableModel" || kind === "partlyResumable") && options.heartbeatTimeout === undefined,
     timing: {
       startToClose,
       scheduleToClose: toMs(where, "scheduleToCloseTimeout", scheduleToClose),
@@ -99,7 +100,7 @@ export function resolvePolicy(where: string, options: PolicyOptions, kind: keyof
           ? undefined
           : toMs(where, "scheduleToStartTimeout", scheduleToStartTimeout),
       heartbeat: toMs(where, "heartbeatTimeout", options.heartbeatTimeout ?? defaults.heartbeat),
-      backoff: kind === "model" || kind === "resumableModel" ? TAKE_OVER : backoff,
+      backoff: kind === "code" || kind === "local" ? backoff : TAKE_OVER,
     },
   };
 }

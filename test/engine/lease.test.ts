@@ -11,10 +11,10 @@ const chunks = numbered(10);
 const CODEC_KEY = "0123456789abcdef0123456789abcdef";
 
 /** Starts runs whose answers stop half way, and waits until their ids are saved. */
-async function startHeld(rig: Rig, count: number, client = rig.client) {
+async function startHeld(rig: Rig, count: number, client = rig.client, name = "essay") {
   const rest = latch();
   rig.sim.reply({ chunks, hold: { afterChunks: 5, until: rest } });
-  const runs = await Promise.all(Array.from({ length: count }, () => client.start("essay", { topic: "bees" })));
+  const runs = await Promise.all(Array.from({ length: count }, () => client.start(name, { topic: "bees" })));
   for (const run of runs) await until(async () => (await run.status()).stages.write?.responseId);
   return { runs, rest };
 }
@@ -83,6 +83,43 @@ describe.concurrent("a worker's lease", () => {
     for (const run of runs) expect((await run.result()).output).toBe(chunks.join(""));
     expect(rig.sim.ledger).toHaveLength(runs.length);
     await expect.poll(() => leases(rig)).toEqual([]);
+  });
+
+  test("frees calls that went back to a paused worker's polls, also with a fallback that cannot be resumed", async ({
+    rig,
+    expect,
+  }) => {
+    const worker = await rig.spawn(FILE);
+    const { runs } = await startHeld(rig, 4, rig.client, "mixed");
+    await untilOnLease(rig);
+    await rig.spawn(FILE);
+    worker.pause();
+    const pausedAt = Date.now();
+    await until(() => readsSince(rig, pausedAt) === runs.length);
+
+    for (const { id } of runs) {
+      expect((await pendingActivity(rig.client, id)).lastFailure.applicationFailureInfo?.type).toBe("worker_lost");
+    }
+    expect(rig.sim.ledger).toHaveLength(runs.length);
+  });
+
+  test("does not run a check again when it lapses falsely", async ({ rig, expect }) => {
+    const worker = await rig.spawn(FILE);
+    const { rest } = await startHeld(rig, 1);
+    rig.sim.reply("Fine.");
+    const run = await rig.client.start("checked", { topic: "bees" });
+    await until(() => rig.effects().length === 1);
+    await untilOnLease(rig);
+    await rig.spawn(FILE);
+    worker.pause();
+    const pausedAt = Date.now();
+    await until(() => readsSince(rig, pausedAt) > 0);
+    worker.wake();
+    rig.open("check");
+    rest.release();
+
+    expect((await run.result()).output).toBe("Fine.");
+    expect(rig.effects()).toEqual(["check"]);
   });
 
   test("is kept through a blocked event loop", async ({ rig, expect }) => {
