@@ -35,6 +35,7 @@ export interface LeaseSettings {
 
 /** How long a new lease's activity may take to start, before the lease is given up for another. */
 const START_MS = 10_000;
+const LONGEST_GAP_MS = 300;
 const CALL_DEADLINE_MS = 2_000;
 
 export class Lease {
@@ -126,7 +127,9 @@ export class Lease {
         for (const resolve of this.joiners.splice(0, carried)) resolve();
       }
       // The larger the beat, the more new calls share it.
-      await sleep(Math.max(0, beatAt + (outcome === "sent" ? 15 + this.calls.size / 2 : 100) - Date.now()));
+      const gapMs =
+        beatAt + (outcome === "sent" ? Math.min(LONGEST_GAP_MS, 4 * (this.calls.size - 1)) : 100) - Date.now();
+      if (gapMs > 0) await sleep(gapMs);
       if (outcome === "sent" && this.joiners.length === 0 && this.isOpen) {
         await this.pause(beatAt + this.intervalMs - Date.now());
       }

@@ -90,7 +90,7 @@ for await (const { workflowId } of client.temporal.workflow.list()) {
   histories[workflowId] = history;
 }
 const events = {};
-for (const id of Object.keys(histories).filter((id) => !id.includes("/")))
+for (const id of Object.keys(histories).filter((id) => !/\/|^restage:/.test(id)))
   events[id] = await collect(client.get(id).events({ follow: false }));
 const withoutMachine = (key, value) => (key === "stackTrace" || key === "identity" ? undefined : value);
 writeFileSync(join(folder, "runs.json.gz"), gzipSync(JSON.stringify({ histories, events }, withoutMachine)));
