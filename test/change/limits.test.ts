@@ -93,6 +93,10 @@ test("a stray signal that is named like Restage's own is ignored", async ({ rig 
 const plansFromTheFuture = {
   "a newer format": (plan) => ({ ...plan, format: 999 }),
   "an unknown kind of stage": (plan) => ({ ...plan, stages: plan.stages.map((each) => ({ ...each, kind: "novel" })) }),
+  "a gap that trips the engine": (plan) => ({
+    ...plan,
+    stages: plan.stages.map((each) => ({ ...each, timing: null })),
+  }),
 };
 
 for (const [what, alter] of Object.entries(plansFromTheFuture)) {
