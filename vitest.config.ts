@@ -1,6 +1,8 @@
 import { defineConfig } from "vitest/config";
 
-/** It keeps two cores busy for minutes, and would starve any test beside it. */
+/** These need leases that never lapse falsely, which a machine that is busy with other tests cannot promise. */
+const LEASE = "test/engine/lease.test.ts";
+/** It keeps two cores busy for minutes, so it has a command of its own: `npm run test:large`. */
 const LARGE_MAP = "test/workloads/large-map.test.ts";
 
 const shared = {
@@ -22,11 +24,12 @@ export default defineConfig({
           ...shared,
           name: "all",
           include: ["test/**/*.test.ts"],
-          exclude: [LARGE_MAP],
+          exclude: [LEASE, LARGE_MAP],
           sequence: { groupOrder: 1 },
         },
       },
-      { test: { ...shared, name: "alone", include: [LARGE_MAP], sequence: { groupOrder: 2 } } },
+      { test: { ...shared, name: "alone", include: [LEASE], sequence: { groupOrder: 2 } } },
+      { test: { ...shared, name: "large", include: [LARGE_MAP], sequence: { groupOrder: 3 } } },
     ],
   },
 });
