@@ -101,7 +101,9 @@ export const CASES = {
   "error-401-invalid-key": rejected("background-stream", "authentication"),
   async "error-404-not-stored"({ openai }) {
     const { rawResponseId } = await expectCall(openai("sync"), {}, { output: /^Hello!/, usage: [11, 10] });
-    await expectCall(openai("poll"), { resumeResponseId: rawResponseId }, { code: "response_lost", retryable: true });
+    // The recording holds one 404, and by default a model would ask again for 40 s.
+    const impatient = openai("poll", undefined, { outageMs: 0 });
+    await expectCall(impatient, { resumeResponseId: rawResponseId }, { code: "response_lost", retryable: true });
   },
   "error-429-insufficient-quota": rejected("background-stream", "quota"),
   async "function-call-previous-response-id"({ openai, sent }) {

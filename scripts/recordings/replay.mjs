@@ -41,7 +41,7 @@ export async function replay(exchanges, run) {
       sent,
       recorded: exchanges.map(({ response }) => valuesOf(response)),
       paths: exchanges.map(({ request }) => request.path),
-      openai: (mode, name = "gpt-5.6") => openai(name, { ...settings, mode }),
+      openai: (mode, name = "gpt-5.6", options = {}) => openai(name, { ...settings, mode, ...options }),
       chat: () => chatCompletions("gpt-4o-mini", { ...settings, stream: true }),
       anthropic: () => aiSdk(createAnthropic(settings)("claude-sonnet-4-6")),
     });
