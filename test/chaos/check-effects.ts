@@ -86,8 +86,12 @@ function* consentFaults(outcome: Outcome, effects: Effect[]) {
 function* answerFaults({ answers, events, stop, remedy }: SeenRun) {
   // A question may have been closed by the cancel, or answered before the reset.
   const mayBeClosed = stop === "cancel at start" || remedy === "reset to last task";
+  const mayBeTaken = new Set<string>();
   for (const { timing, by, approvalId, value, reply } of answers) {
-    const right = timing === "due" ? ["taken", ...(mayBeClosed ? ["not_waiting"] : [])] : ["not_waiting"];
+    const mayBeRefused = mayBeClosed || mayBeTaken.has(approvalId);
+    const right = timing === "due" ? ["taken", ...(mayBeRefused ? ["not_waiting"] : [])] : ["not_waiting"];
+    // An answer whose verdict never came may have been taken, and then the one that is sent in its place must be refused.
+    if (timing === "due" && reply === "unsure") mayBeTaken.add(approvalId);
     if (reply !== "unsure" && !right.includes(`${reply}`))
       yield `an answer to ${approvalId}, ${timing} by ${by}: ${reply}`;
     if (timing !== "due" || reply !== "taken" || stop === "cancel at start") continue;
