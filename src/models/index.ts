@@ -1,4 +1,4 @@
-export type { ContentPart, Message, ToolCall } from "../protocol/transcript.js";
+export type { Attachment, Citation, ContentPart, Message, ToolCall } from "../protocol/transcript.js";
 export { aiSdk } from "./ai-sdk/index.js";
 export type { AiSdkLanguageModel } from "./ai-sdk/language-model.js";
 export type { ModelOptions } from "./built-in-model.js";

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Message, ToolCall } from "../protocol/transcript.js";
+import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 
 /** Any name is accepted; these are the ones that editors suggest. */
@@ -63,6 +63,10 @@ export interface LlmRequest<T = string> {
   onResponseCreated?: (responseId: string) => void;
   /** Called with each chunk of text as it came, from the start of the answer, on a resume too. */
   onTextDelta?: (delta: string) => void;
+  /** Like `onTextDelta`, for the reasoning that the provider shows. The chunks join to `LlmResponse.reasoning`. */
+  onReasoningDelta?: (delta: string) => void;
+  /** Called once for each source that the answer cites, in the order of `LlmResponse.citations`, on a resume too. */
+  onCitation?: (citation: Citation) => void;
   /**
    * Called as soon as a new response has an id by which it outlives this connection, even if `signal` has fired.
    * Whoever sets it owns that response: the model leaves it running on an abort or an error.
@@ -79,6 +83,10 @@ export interface LlmResponse<T = string> {
   rawOutput?: unknown;
   /** What the model wrote in this round. */
   text?: string;
+  /** The reasoning that the provider showed, which is often a summary. Left out when there is none. */
+  reasoning?: string;
+  /** The sources that the model cited, each once. Left out when there are none. */
+  citations?: Citation[];
   /** Calls to function tools that have no `run`. */
   toolCalls?: ToolCall[];
   /** JSON that the provider wants back with this round's message, such as its reasoning. */
@@ -93,6 +101,8 @@ export interface LlmResponse<T = string> {
 interface WatchOptions {
   signal: AbortSignal;
   onTextDelta: (delta: string) => void;
+  onReasoningDelta?: (delta: string) => void;
+  onCitation?: (citation: Citation) => void;
   /** Those of the request, whose credentials must not be passed on if the model repeats them. */
   hostedTools?: readonly HostedTool[];
 }

@@ -1,4 +1,4 @@
-import type { Message, ToolCall } from "../protocol/transcript.js";
+import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import type { HostedTool, LlmRequest } from "./model.js";
 import { ModelError } from "./model-error.js";
@@ -24,6 +24,10 @@ export interface Round {
   text: string;
   /** The part of `text` that is the final answer, where the provider tells them apart. */
   answer?: string;
+  /** The reasoning that the provider showed. */
+  reasoning?: string;
+  /** In the order in which they came. A source may be among them more than once. */
+  citations?: Citation[];
   /** With their arguments as the model wrote them. */
   toolCalls: ToolCall[];
   stop: "done" | "length" | "content_filter" | "refusal";

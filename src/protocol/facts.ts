@@ -3,11 +3,12 @@ import type { Lineage, ModelRef, RerunSource } from "./identity.js";
 import type { Page } from "./json.js";
 import type { Plan } from "./plan.js";
 import type { Failure } from "./result.js";
-import type { Message, ToolCall } from "./transcript.js";
+import type { Attachment, Message, ToolCall } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
 export interface ToolOutcome {
   result: string;
+  attachments?: Attachment[];
   isError: boolean;
 }
 

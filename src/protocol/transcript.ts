@@ -13,6 +13,18 @@ export type ContentPart =
   /** One of `url` (https or data) and `fileId` (an upload that the provider holds). */
   | { type: "file"; url?: string; fileId?: string; filename?: string };
 
+/** An image or a file. */
+export type Attachment = Exclude<ContentPart, { type: "text" }>;
+
+/** A source that an answer cites: a page, or a file that the provider holds. */
+export interface Citation {
+  /** An http or https URL. */
+  url?: string;
+  title?: string;
+  fileId?: string;
+  filename?: string;
+}
+
 interface Cacheable {
   /** Asks the provider to cache the prompt up to the end of this message, where it takes such marks. */
   cacheBreakpoint?: boolean;
@@ -31,6 +43,8 @@ export interface ToolMessage extends Cacheable {
   toolCallId: string;
   name: string;
   content: string;
+  /** The images and files that the tool returned beside its text. */
+  attachments?: Attachment[];
   isError?: boolean;
 }
 
