@@ -3,6 +3,7 @@ import { scopedAbort } from "../abort.js";
 import type { Message } from "../protocol/transcript.js";
 import { sumUsage, type TokenUsage, UNKNOWN_USAGE } from "../protocol/usage.js";
 import { validateStrictAnswer } from "./answer.js";
+import { AnswerFeed } from "./answer-feed.js";
 import {
   type BackgroundResponses,
   isFunctionTool,
@@ -68,13 +69,14 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
   const runsTools = functions.some((tool) => tool.run);
   const isLeftToCaller = (name: string) => !runsTools || functions.some((tool) => tool.name === name && !tool.run);
   const onResponseCreated = functions.length === 0 ? request.onResponseCreated : undefined;
+  const feed = new AnswerFeed(request);
   const added: Message[] = [];
   const usages: (TokenUsage | undefined)[] = [];
 
   for (;;) {
     const messages = [...first.messages, ...added].map(withWellFormedArguments);
     const next = withWellFormedText({ ...first, messages, onResponseCreated });
-    const round = await runRound(provider, next).catch((error: unknown) => {
+    const round = await runRound(provider, next, feed).catch((error: unknown) => {
       if (!ModelError.is(error) || usages.length === 0) throw error;
       const spent = error.billed ? [...usages, error.tokenUsage] : usages;
       throw amendError(error, { billed: true, tokenUsage: total(spent) });
@@ -84,6 +86,7 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
     const details = { text, tokenUsage: total(usages), responseId };
     const response = () => ({
       text,
+      ...feed.shown,
       tokenUsage: details.tokenUsage,
       rawResponseId: responseId,
       ...(added.length > 0 && { messages: added }),
@@ -110,17 +113,18 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
 }
 
 /** Makes one request, and throws unless it ended well. No secret is left in its chunks, its result or its error. */
-async function runRound(provider: Provider, request: RoundRequest): Promise<Round> {
-  const { signal, onTextDelta } = request;
+async function runRound(provider: Provider, request: RoundRequest, feed: AnswerFeed): Promise<Round> {
+  const { signal } = request;
   signal?.throwIfAborted();
   // Read anew each time, because a client may fetch its token during the request.
   const secrets = async () => [...(await provider.secrets()), ...hostedToolSecrets(request.hostedTools)];
   const scrubber = new AnswerScrubber(await secrets());
-  const deltas = onTextDelta && scrubber.stream(onTextDelta);
+  const { listeners, end } = feed.round(scrubber);
   using scope = scopedAbort(signal);
   try {
-    const round = scrubber.json(await provider.round({ ...request, signal: scope.signal, onTextDelta: deltas?.push }));
-    deltas?.end();
+    const raw = await provider.round({ ...request, ...listeners, signal: scope.signal });
+    end(raw);
+    const round = scrubber.json(raw);
     if (request.functions.length === 0) round.toolCalls = [];
     const failure = roundFailure(round);
     if (failure) throw failure;

@@ -14,12 +14,9 @@ export function aiSdk(model: AiSdkLanguageModel, { concurrency }: ModelOptions =
   }
 
   async function round(request: RoundRequest): Promise<Round> {
-    const reader = new PartReader();
+    const reader = new PartReader(request);
     try {
-      for await (const part of parts(model, request)) {
-        reader.read(part);
-        if (part.type === "text-delta" && part.delta) request.onTextDelta?.(part.delta);
-      }
+      for await (const part of parts(model, request)) reader.read(part);
     } catch (error) {
       throw midStream(error, { text: reader.text });
     }

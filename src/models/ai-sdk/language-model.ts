@@ -13,6 +13,7 @@ export type StreamPart = { providerMetadata?: ProviderMetadata } & (
   | { type: "text-delta"; delta: string }
   | { type: "reasoning-start" | "reasoning-delta" | "reasoning-end"; id: string; delta?: string }
   | { type: "tool-call"; toolCallId: string; toolName: string; input: string; providerExecuted?: boolean }
+  | { type: "source"; url?: string; title?: string; filename?: string }
   | { type: "error"; error: unknown }
   | { type: "finish"; finishReason: string | { unified: string; raw?: string }; usage: FlatUsage | NestedUsage }
 );

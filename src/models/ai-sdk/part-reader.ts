@@ -1,5 +1,6 @@
 import type { ToolCall } from "../../protocol/transcript.js";
 import type { TokenUsage } from "../../protocol/usage.js";
+import { type Listeners, PARAGRAPH } from "../answer-feed.js";
 import { ModelError } from "../model-error.js";
 import { type Round, tokenUsage } from "../round.js";
 import type { FlatUsage, NestedUsage, RoundState, StreamPart } from "./language-model.js";
@@ -22,11 +23,21 @@ export class PartReader {
   readonly #toolCalls: ToolCall[] = [];
   readonly #reasoning = new Map<string, RoundState["reasoning"][number]>();
   readonly #calls: RoundState["calls"] = {};
+  readonly #listeners: Listeners;
+  #lastReasoning: string | undefined;
+
+  constructor(listeners: Listeners) {
+    this.#listeners = listeners;
+  }
 
   read(part: StreamPart): void {
     switch (part.type) {
       case "text-delta":
         this.text += part.delta;
+        if (part.delta) this.#listeners.onTextDelta?.(part.delta);
+        break;
+      case "source":
+        this.#listeners.onCitation?.({ url: part.url, title: part.title, filename: part.filename });
         break;
       case "reasoning-start":
       case "reasoning-delta":
@@ -36,6 +47,11 @@ export class PartReader {
           text: text + (part.delta ?? ""),
           providerOptions: part.providerMetadata ?? providerOptions,
         });
+        if (!part.delta) break;
+        this.#listeners.onReasoningDelta?.(
+          (this.#lastReasoning ?? part.id) === part.id ? part.delta : PARAGRAPH + part.delta,
+        );
+        this.#lastReasoning = part.id;
         break;
       }
       case "tool-call":

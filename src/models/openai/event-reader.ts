@@ -1,6 +1,15 @@
 import type { Response, ResponseStreamEvent } from "openai/resources/responses/responses";
+import { type Listeners, PARAGRAPH, remainder } from "../answer-feed.js";
 import { midStream } from "../classify-error.js";
-import { isCommentary, responseFailure, showsCommentary, visibleText } from "./read-response.js";
+import {
+  citationOf,
+  citationsOf,
+  isCommentary,
+  reasoningOf,
+  responseFailure,
+  showsCommentary,
+  visibleText,
+} from "./read-response.js";
 
 /** Turns one response's events, over any number of connections, into each chunk of its text once. */
 export class EventReader {
@@ -12,10 +21,13 @@ export class EventReader {
   started = false;
   #showsCommentary = false;
   #hiddenItem: number | undefined;
-  readonly #onTextDelta: ((delta: string) => void) | undefined;
+  #reasoning = "";
+  /** Which part of the current item the last chunk of reasoning was in. */
+  #reasoningPart: number | undefined;
+  readonly #listeners: Listeners;
 
-  constructor(onTextDelta: ((delta: string) => void) | undefined) {
-    this.#onTextDelta = onTextDelta;
+  constructor(listeners: Listeners) {
+    this.#listeners = listeners;
   }
 
   /** Gives the whole response when the event is its last. */
@@ -25,7 +37,20 @@ export class EventReader {
       case "response.output_text.delta":
         if (this.#hiddenItem === undefined || event.output_index !== this.#hiddenItem) this.#emit(event.delta);
         return undefined;
+      case "response.reasoning_summary_text.delta":
+        this.#reasonIn(event.summary_index, event.delta);
+        return undefined;
+      case "response.reasoning_text.delta":
+        this.#reasonIn(event.content_index, event.delta);
+        return undefined;
+      case "response.output_text.annotation.added": {
+        const citation = citationOf(event.annotation);
+        const isHidden = this.#hiddenItem !== undefined && event.output_index === this.#hiddenItem;
+        if (citation && !isHidden) this.#listeners.onCitation?.(citation);
+        return undefined;
+      }
       case "response.output_item.added":
+        this.#reasoningPart = undefined;
         this.started = true;
         if (!this.#showsCommentary && isCommentary(event.item)) this.#hiddenItem = event.output_index;
         return undefined;
@@ -44,7 +69,9 @@ export class EventReader {
 
   /** Passes on, as one chunk, whatever text of an ended response no stream delivered. */
   catchUp(response: Response): void {
+    this.#reason(remainder(reasoningOf(response), this.#reasoning));
     this.#emit(visibleText(response).slice(this.text.length));
+    for (const citation of citationsOf(response)) this.#listeners.onCitation?.(citation);
   }
 
   /** Catches up, and throws if the response failed. A failed one may show none of the output that was streamed. */
@@ -58,6 +85,19 @@ export class EventReader {
   #emit(delta: string): void {
     if (!delta) return;
     this.text += delta;
-    this.#onTextDelta?.(delta);
+    this.#listeners.onTextDelta?.(delta);
+  }
+
+  #reasonIn(part = 0, delta: string): void {
+    if (!delta) return;
+    const isNewPart = part !== this.#reasoningPart && this.#reasoning !== "";
+    this.#reasoningPart = part;
+    this.#reason(isNewPart ? PARAGRAPH + delta : delta);
+  }
+
+  #reason(delta: string): void {
+    if (!delta) return;
+    this.#reasoning += delta;
+    this.#listeners.onReasoningDelta?.(delta);
   }
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Response } from "openai/resources/responses/responses";
 import { scopedAbort } from "../../abort.js";
+import type { Listeners } from "../answer-feed.js";
 import { amendError, ModelError } from "../model-error.js";
 import { EventReader } from "./event-reader.js";
 import { pauseMs, ReadPatience } from "./patience.js";
@@ -8,12 +9,11 @@ import { isPending } from "./read-response.js";
 import { readStream } from "./read-stream.js";
 import type { Events, ResponsesApi } from "./responses-api.js";
 
-export interface FollowOptions {
+export interface FollowOptions extends Listeners {
   streams: boolean;
   /** How long reads may keep failing before the call gives up. */
   outageMs: number;
   signal?: AbortSignal;
-  onTextDelta?: (delta: string) => void;
 }
 
 /** After this much silence a stream is polled as well. That is sooner on a resume, which may never send anything. */
@@ -33,7 +33,7 @@ export async function follow(
 ): Promise<Response> {
   using scope = scopedAbort(options.signal);
   const { signal } = scope;
-  const reader = new EventReader(options.streams ? options.onTextDelta : undefined);
+  const reader = new EventReader(options.streams ? options : {});
   if (created) reader.read({ type: "response.created", response: created.response, sequence_number: 0 });
   const patience = new ReadPatience(options.outageMs);
   let heardAt = Date.now();

@@ -9,9 +9,10 @@ import type { ResponsesApi } from "./responses-api.js";
 export async function streamResponse(
   api: ResponsesApi,
   body: ResponseCreateParams,
-  { signal, onTextDelta, onResponseCreated }: RoundRequest,
+  request: RoundRequest,
 ): Promise<Response> {
-  const reader = new EventReader(onTextDelta);
+  const { signal, onResponseCreated } = request;
+  const reader = new EventReader(request);
   let responseId: string | undefined;
   try {
     for await (const event of api.createStream(body, signal)) {

@@ -1,4 +1,5 @@
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
+import { AnswerFeed } from "../answer-feed.js";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import type { BackgroundResponses, ModelName, TypedModel } from "../model.js";
 import { ModelError } from "../model-error.js";
@@ -44,8 +45,8 @@ export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel
   const server = connection(options);
 
   function send(api: ResponsesApi, request: RoundRequest, origin: string): Promise<Response> {
-    const { signal, onTextDelta, resumeResponseId } = request;
-    const reading = { streams, outageMs, signal, onTextDelta };
+    const { signal, onTextDelta, onReasoningDelta, onCitation, resumeResponseId } = request;
+    const reading = { streams, outageMs, signal, onTextDelta, onReasoningDelta, onCitation };
     if (resumeResponseId) return follow(api, resumeResponseId, reading);
     // Hosted tools and providerOptions are open-ended, so the server is what checks the body.
     const { background: _, ...body } = requestBody(request, origin) as ResponseCreateParams;
@@ -101,11 +102,12 @@ function backgroundResponses(
   if (!streams) return responses;
   return {
     ...responses,
-    async watch(id, { signal, onTextDelta, hostedTools = [] }) {
+    async watch(id, { signal, hostedTools = [], ...caller }) {
       const reachable = await api().catch(() => undefined);
       if (!reachable) return;
-      const deltas = new AnswerScrubber([...server.secrets(), ...hostedToolSecrets(hostedTools)]).stream(onTextDelta);
-      if (await watch(reachable, id, { signal, outageMs, onTextDelta: deltas.push })) deltas.end();
+      const scrubber = new AnswerScrubber([...server.secrets(), ...hostedToolSecrets(hostedTools)]);
+      const { listeners, end } = new AnswerFeed(caller).round(scrubber);
+      if (await watch(reachable, id, { signal, outageMs, ...listeners })) end();
     },
   };
 }

@@ -1,4 +1,6 @@
 import type { Response, ResponseOutputItem } from "openai/resources/responses/responses";
+import type { Citation } from "../../protocol/transcript.js";
+import { PARAGRAPH } from "../answer-feed.js";
 import { classifyError } from "../classify-error.js";
 import { amendError, ModelError } from "../model-error.js";
 import { type Round, tokenUsage } from "../round.js";
@@ -22,7 +24,33 @@ export function showsCommentary(response: Response): boolean {
 
 /** The text that a response's chunks join to. */
 export function visibleText(response: Response): string {
-  return textOf(response.output.filter((item) => showsCommentary(response) || !isCommentary(item)));
+  return textOf(visibleItems(response));
+}
+
+function visibleItems(response: Response): ResponseOutputItem[] {
+  return response.output.filter((item) => showsCommentary(response) || !isCommentary(item));
+}
+
+/** OpenAI shows summaries. Servers of open models show the reasoning itself, as an item's content. */
+export function reasoningOf({ output }: Response): string {
+  return output
+    .flatMap((item): { text: string }[] =>
+      item.type === "reasoning" ? (item.summary?.length ? item.summary : (item.content ?? [])) : [],
+    )
+    .flatMap(({ text }) => text || [])
+    .join(PARAGRAPH);
+}
+
+export function citationsOf(response: Response): Citation[] {
+  return partsOf(visibleItems(response))
+    .flatMap((part) => (part.type === "output_text" && part.annotations) || [])
+    .flatMap((annotation) => citationOf(annotation) ?? []);
+}
+
+/** The feed checks each field. A `file_path` annotation is a file that the model made, and no source. */
+export function citationOf(annotation: unknown): Citation | undefined {
+  const { type, url, title, file_id: fileId, filename } = Object(annotation);
+  return /_citation$/.test(type) ? { url, title, fileId, filename } : undefined;
 }
 
 function partsOf(items: ResponseOutputItem[]) {
@@ -76,6 +104,8 @@ export function readResponse(response: Response, origin: string, source: string)
   const cutBy = response.incomplete_details?.reason === "content_filter" ? "content_filter" : "length";
   return {
     ...known,
+    reasoning: reasoningOf(response),
+    citations: citationsOf(response),
     answer: textOf(output.filter((item) => !isCommentary(item))),
     toolCalls: output.flatMap((item) =>
       item.type === "function_call" ? { id: item.call_id, name: item.name, arguments: item.arguments } : [],

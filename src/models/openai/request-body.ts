@@ -70,10 +70,11 @@ function inputItems(message: Message, marked: boolean, origin: string): Json[] {
       ...(message.toolCalls ?? []).map(({ id, ...call }) => ({ type: "function_call", call_id: id, ...call })),
     ];
   }
-  const content = inputContent(message.content, marked);
-  return message.role === "tool"
-    ? [{ type: "function_call_output", call_id: message.toolCallId, output: content }]
-    : [{ role: message.role, content }];
+  if (message.role !== "tool") return [{ role: message.role, content: inputContent(message.content, marked) }];
+  const { toolCallId, content, attachments = [] } = message;
+  const text: ContentPart[] = content ? [{ type: "text", text: content }] : [];
+  const output = inputContent(attachments.length > 0 ? [...text, ...attachments] : content, marked);
+  return [{ type: "function_call_output", call_id: toolCallId, output }];
 }
 
 function inputContent(content: string | ContentPart[], marked: boolean): string | Json[] {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Listeners } from "../answer-feed.js";
 import { EventReader } from "./event-reader.js";
 import { pauseMs, ReadPatience } from "./patience.js";
 import { readStream } from "./read-stream.js";
@@ -11,9 +12,9 @@ const MAX_EMPTY_CONNECTIONS = 12;
 export async function watch(
   api: ResponsesApi,
   id: string,
-  { signal, outageMs, onTextDelta }: { signal: AbortSignal; outageMs: number; onTextDelta: (delta: string) => void },
+  { signal, outageMs, ...listeners }: Listeners & { signal: AbortSignal; outageMs: number },
 ): Promise<boolean> {
-  const reader = new EventReader(onTextDelta);
+  const reader = new EventReader(listeners);
   const patience = new ReadPatience(outageMs);
   const pause = (ms: number) => sleep(ms, undefined, { signal }).catch(() => {});
   let heardAt = Date.now();

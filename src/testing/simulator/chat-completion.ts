@@ -1,7 +1,7 @@
 import { errorBody } from "./api-error.js";
 import { EventLog } from "./event-log.js";
 import type { Generation, Writer } from "./generation.js";
-import { obfuscation } from "./output-items.js";
+import { annotationsOf, obfuscation } from "./output-items.js";
 import type { Part } from "./script.js";
 
 /** The field of a message that holds each kind of part. Reasoning is billed, and never shown. */
@@ -35,7 +35,7 @@ export class ChatCompletion implements Writer {
       role: "assistant",
       content: textIn("content"),
       refusal: textIn("refusal"),
-      annotations: [],
+      annotations: parts.flatMap(pageCitations),
       ...(calls.length > 0 && { tool_calls: calls }),
     };
     const choices = [{ index: 0, message, logprobs: null, finish_reason: this.finishReason() }];
@@ -56,7 +56,10 @@ export class ChatCompletion implements Writer {
     if (this.part?.call) this.emit({ tool_calls: [{ index: this.calls - 1, function: { arguments: chunk } }] }, true);
   }
 
-  close(): void {}
+  close(part: Part): void {
+    const annotations = pageCitations(part);
+    if (annotations.length > 0) this.emit({ annotations });
+  }
 
   end(): void {
     const { error, entry } = this.generation;
@@ -114,6 +117,13 @@ export class ChatCompletion implements Writer {
       },
     };
   }
+}
+
+/** This API cites only pages. */
+function pageCitations(part: Part): object[] {
+  return annotationsOf(part).flatMap(({ annotation: { type, ...url_citation } }) =>
+    type === "url_citation" ? { type, url_citation } : [],
+  );
 }
 
 function toolCall({ id, name }: { id: string; name: string }, written: string): object {

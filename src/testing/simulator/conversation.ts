@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { Attachment } from "../../protocol/transcript.js";
 import { badRequest } from "./api-error.js";
 import type { SimulatedRequest } from "./reply.js";
 import type { JsonSchema } from "./strict-mode.js";
@@ -16,6 +17,8 @@ export interface Segment {
   breakpoint?: boolean;
   callId?: string;
   name?: string;
+  /** For a tool result with images or files: its own text, and those. */
+  result?: { output: string; attachments: Attachment[] };
 }
 
 export interface FunctionTool {
@@ -61,10 +64,15 @@ export function segmentsOf(role: Segment["role"], content: z.infer<typeof messag
   });
 }
 
-export function resultSegment(callId: string, output: z.infer<typeof messageContent>): Segment {
+export function resultSegment(
+  callId: string,
+  output: z.infer<typeof messageContent>,
+  attachments: Attachment[] = [],
+): Segment {
   const parts = segmentsOf("result", output);
   const text = parts.map((part) => part.text).join("");
-  return { role: "result", callId, text, breakpoint: parts.some((part) => part.breakpoint) };
+  const result = attachments.length > 0 ? { output: textOf(parts), attachments } : undefined;
+  return { role: "result", callId, text, result, breakpoint: parts.some((part) => part.breakpoint) };
 }
 
 function textOf(segments: Segment[]): string {
@@ -78,7 +86,7 @@ function toolResultsOf(segments: Segment[]): SimulatedRequest["toolResults"] {
   const names = new Map<string, string>();
   const unanswered = new Set<string>();
   const results: SimulatedRequest["toolResults"] = [];
-  for (const { role, callId = "", name = "", text } of segments) {
+  for (const { role, callId = "", name = "", text, result } of segments) {
     if (role === "call") {
       names.set(callId, name);
       unanswered.add(callId);
@@ -86,7 +94,7 @@ function toolResultsOf(segments: Segment[]): SimulatedRequest["toolResults"] {
       const called = names.get(callId);
       if (called === undefined) throw badRequest(`No tool call found for the output with call_id ${callId}.`, "input");
       unanswered.delete(callId);
-      results.push({ callId, name: called, output: text });
+      results.push({ callId, name: called, output: text, ...result });
     }
   }
   for (const callId of unanswered) throw badRequest(`No tool output found for function call ${callId}.`, "input");

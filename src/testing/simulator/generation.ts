@@ -91,6 +91,9 @@ export class Generation {
         delay = chunkDelayMs;
         this.bill(part, chunk);
         writer.delta(chunk);
+        if (part.kind === "reasoning" && this.entry.reasoningChunks.length === reply.holdReasoning?.afterChunks) {
+          yield reply.holdReasoning.until;
+        }
         if (this.hold || reply.streamError) yield* this.interruptions(this.entry.chunks.length);
       }
       writer.close(part, script.incomplete !== undefined && part === script.parts.at(-1));
@@ -118,8 +121,11 @@ export class Generation {
     const { entry } = this;
     this.outputCharacters += chunk.length;
     entry.usage.output = tokensIn(this.outputCharacters);
-    // Reasoning comes first, so all output up to here is reasoning.
-    if (kind === "reasoning") entry.usage.reasoning = entry.usage.output;
+    if (kind === "reasoning") {
+      // Reasoning comes first, so all output up to here is reasoning.
+      entry.usage.reasoning = entry.usage.output;
+      entry.reasoningChunks.push(chunk);
+    }
     if (kind !== "answer") return;
     entry.text += chunk;
     entry.chunks.push(chunk);

@@ -12,6 +12,8 @@ export interface LedgerEntry {
   /** The answer so far, without commentary, reasoning, refusals or tool calls. */
   text: string;
   chunks: string[];
+  /** The chunks of reasoning so far. */
+  reasoningChunks: string[];
   /** When each chunk was generated, in epoch milliseconds with a fraction. */
   chunkTimes: number[];
   /** Tokens billed so far, also where the API reports none. Cache figures are part of `input`, reasoning of `output`. */

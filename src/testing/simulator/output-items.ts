@@ -14,7 +14,8 @@ export interface OutputItem {
 export interface ItemFormat {
   empty: OutputItem;
   opening: StreamEvent[];
-  delta(delta: string): StreamEvent;
+  /** The events for the chunk at this index. */
+  delta(delta: string, index: number): StreamEvent[];
   closing(text: string): StreamEvent[];
   done(text: string, status: "completed" | "incomplete"): OutputItem;
 }
@@ -24,7 +25,22 @@ export const obfuscation = "simulated";
 
 const logprobs: never[] = [];
 
-function messageFormat(kind: Part["kind"], output_index: number): ItemFormat {
+/** An answer's annotations in the order in which they are sent, each with the number of chunks that precede it. */
+export function annotationsOf({ chunks, citations = [] }: Part): { after: number; annotation: OutputItem }[] {
+  return citations
+    .map(({ url, title = "", fileId, filename = "", afterChunks = Infinity }) => {
+      const after = Math.min(Math.max(afterChunks, 1), chunks.length);
+      const index = chunks.slice(0, after).join("").length;
+      const annotation = fileId
+        ? { type: "file_citation", file_id: fileId, filename, index }
+        : { type: "url_citation", url, title, start_index: 0, end_index: index };
+      return { after, annotation };
+    })
+    .sort((a, b) => a.after - b.after);
+}
+
+function messageFormat(part: Part, output_index: number): ItemFormat {
+  const { kind } = part;
   const item_id = newId("msg_");
   const item = {
     id: item_id,
@@ -34,15 +50,22 @@ function messageFormat(kind: Part["kind"], output_index: number): ItemFormat {
   };
   const at = { item_id, output_index, content_index: 0 };
   const refuses = kind === "refusal";
-  const content = (text: string): object =>
-    refuses ? { type: "refusal", refusal: text } : { type: "output_text", text, annotations: [], logprobs };
+  const cited = annotationsOf(part);
+  const citing = (chunks: number): StreamEvent[] =>
+    cited.flatMap(({ after, annotation }, annotation_index) =>
+      after === chunks ? { type: "response.output_text.annotation.added", ...at, annotation_index, annotation } : [],
+    );
+  const content = (text: string, annotations = cited.map(({ annotation }) => annotation)): object =>
+    refuses ? { type: "refusal", refusal: text } : { type: "output_text", text, annotations, logprobs };
   return {
     empty: { ...item, status: "in_progress", content: [] },
-    opening: [{ type: "response.content_part.added", ...at, part: content("") }],
-    delta: (delta) =>
+    opening: [{ type: "response.content_part.added", ...at, part: content("", []) }],
+    delta: (delta, index) => [
       refuses
         ? { type: "response.refusal.delta", ...at, delta }
         : { type: "response.output_text.delta", item_id, output_index, content_index: 0, delta, logprobs, obfuscation },
+      ...citing(index + 1),
+    ],
     closing: (text) => [
       refuses
         ? { type: "response.refusal.done", ...at, refusal: text }
@@ -59,31 +82,42 @@ function callFormat(call: { id: string; name: string }, output_index: number): I
   return {
     empty: { ...item, status: "in_progress", arguments: "" },
     opening: [],
-    delta: (delta) => ({ type: "response.function_call_arguments.delta", ...at, delta, obfuscation }),
+    delta: (delta) => [{ type: "response.function_call_arguments.delta", ...at, delta, obfuscation }],
     closing: (text) => [{ type: "response.function_call_arguments.done", ...at, arguments: text }],
     done: (text, status) => ({ ...item, status, arguments: text }),
   };
 }
 
-function reasoningFormat(summarised: boolean, output_index: number): ItemFormat {
+function reasoningFormat({ chunks, sections = [] }: Part, output_index: number): ItemFormat {
   const item = { id: newId("rs_"), type: "reasoning", content: [], encrypted_content: newId("") };
-  const at = { item_id: item.id, output_index, summary_index: 0 };
   const summary = (text: string): object => ({ type: "summary_text", text });
-  const ifSummarised = <T>(...values: T[]): T[] => (summarised ? values : []);
+  const unwritten = [...chunks];
+  // The output limit may have cut the last parts off.
+  const parts = sections.map((length) => unwritten.splice(0, length)).filter(({ length }) => length > 0);
+  const eventsByChunk = parts.flatMap((part, summary_index) => {
+    const at = { item_id: item.id, output_index, summary_index };
+    const text = part.join("");
+    const opening = [{ type: "response.reasoning_summary_part.added", ...at, part: summary("") }];
+    const closing = [
+      { type: "response.reasoning_summary_text.done", ...at, text },
+      { type: "response.reasoning_summary_part.done", ...at, part: summary(text) },
+    ];
+    return part.map((delta, index) => [
+      ...(index === 0 ? opening : []),
+      { type: "response.reasoning_summary_text.delta", ...at, delta, obfuscation },
+      ...(index === part.length - 1 ? closing : []),
+    ]);
+  });
   return {
     empty: { ...item, summary: [] },
-    opening: ifSummarised({ type: "response.reasoning_summary_part.added", ...at, part: summary("") }),
-    delta: (delta) => ({ type: "response.reasoning_summary_text.delta", ...at, delta, obfuscation }),
-    closing: (text) =>
-      ifSummarised<StreamEvent>(
-        { type: "response.reasoning_summary_text.done", ...at, text },
-        { type: "response.reasoning_summary_part.done", ...at, part: summary(text) },
-      ),
-    done: (text) => ({ ...item, summary: ifSummarised(summary(text)) }),
+    opening: [],
+    delta: (_chunk, index) => eventsByChunk[index] ?? [],
+    closing: () => [],
+    done: () => ({ ...item, summary: parts.map((part) => summary(part.join(""))) }),
   };
 }
 
-export function itemFormat({ kind, call, chunks }: Part, outputIndex: number): ItemFormat {
-  if (call) return callFormat(call, outputIndex);
-  return kind === "reasoning" ? reasoningFormat(chunks.length > 0, outputIndex) : messageFormat(kind, outputIndex);
+export function itemFormat(part: Part, outputIndex: number): ItemFormat {
+  if (part.call) return callFormat(part.call, outputIndex);
+  return part.kind === "reasoning" ? reasoningFormat(part, outputIndex) : messageFormat(part, outputIndex);
 }

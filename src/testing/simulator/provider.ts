@@ -56,6 +56,7 @@ export class Provider {
       status: prompt.background ? "queued" : "in_progress",
       text: "",
       chunks: [],
+      reasoningChunks: [],
       chunkTimes: [],
       usage: { ...this.cache.bill(prompt), output: 0, reasoning: 0 },
       cancelRequests: 0,

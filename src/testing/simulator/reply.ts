@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { Attachment, Citation } from "../../protocol/transcript.js";
 
 /** What the simulated model was asked, in the same shape for Responses and Chat Completions. */
 export interface SimulatedRequest {
@@ -15,7 +16,7 @@ export interface SimulatedRequest {
   /** The names of the function tools on offer. */
   tools: string[];
   /** Every tool result in the conversation, also those reached through `previous_response_id`. */
-  toolResults: { callId: string; name: string; output: string }[];
+  toolResults: { callId: string; name: string; output: string; attachments?: Attachment[] }[];
   /** One more than the assistant's tool-calling turns since the last user message. */
   round: number;
   headers: IncomingHttpHeaders;
@@ -45,8 +46,10 @@ export interface Reply {
   toolCalls?: { name: string; arguments: unknown }[];
   /** A message in the `commentary` phase, ahead of the answer or the tool calls. */
   commentary?: string;
-  /** A reasoning item with this summary. With `incomplete` and no answer, it is the only output. */
-  reasoning?: string;
+  /** A reasoning item with this summary, or these parts of one. With `incomplete` and no answer, it is the only output. */
+  reasoning?: string | string[];
+  /** The answer's sources: a `url` or a `fileId` each. One is sent after `afterChunks` chunks, or else after the last. */
+  citations?: (Citation & { afterChunks?: number })[];
   refusal?: string;
   /** Ends early. Strings that you give are sent whole; a last item that the simulator writes is cut in half. */
   incomplete?: "max_output_tokens" | "content_filter" | (string & {});
@@ -65,6 +68,8 @@ export interface Reply {
   holdQueued?: Promise<unknown>;
   /** Generation pauses after this many chunks of the answer, or at its end if it has fewer. */
   hold?: { afterChunks: number; until: Promise<unknown> };
+  /** Generation pauses after this many chunks of the reasoning. */
+  holdReasoning?: { afterChunks: number; until: Promise<unknown> };
 }
 
 /** A string stands for `{ text }`, and `undefined` for the default answer. */

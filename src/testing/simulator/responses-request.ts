@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Attachment } from "../../protocol/transcript.js";
 import { parseBody } from "./api-error.js";
 import { messageContent, type Prompt, resultSegment, type Segment, segmentsOf } from "./conversation.js";
 import {
@@ -40,6 +41,33 @@ const call = z.object({ call_id: z.string(), name: z.string(), arguments: z.stri
 const callOutput = z.object({ call_id: z.string(), output: messageContent });
 const functionTool = z.looseObject(functionFields);
 
+/** What a function's output may hold, and what each part is to a test. */
+const outputPart = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("input_text"), text: z.string() }),
+  z.object({ type: z.literal("input_image"), image_url: z.url(), detail: z.enum(["low", "high", "auto"]).optional() }),
+  z
+    .object({
+      type: z.literal("input_file"),
+      file_id: z.string().optional(),
+      file_url: z.url().optional(),
+      file_data: z.string().startsWith("data:").optional(),
+      filename: z.string().optional(),
+    })
+    .refine(
+      (file) => file.file_id ?? file.file_url ?? (file.file_data && file.filename),
+      "a file needs file_id, file_url, or file_data with filename",
+    ),
+]);
+
+function attachmentsOf(output: z.infer<typeof messageContent>): Attachment[] {
+  if (typeof output === "string") return [];
+  return parseBody(z.array(outputPart), output).flatMap((part): Attachment[] => {
+    if (part.type === "input_text") return [];
+    if (part.type === "input_image") return [{ type: "image", url: part.image_url, detail: part.detail }];
+    return [{ type: "file", url: part.file_url ?? part.file_data, fileId: part.file_id, filename: part.filename }];
+  });
+}
+
 function itemSegments(item: { type?: string }): Segment[] {
   switch (item.type ?? "message") {
     case "message": {
@@ -52,7 +80,7 @@ function itemSegments(item: { type?: string }): Segment[] {
     }
     case "function_call_output": {
       const { call_id, output } = parseBody(callOutput, item);
-      return [resultSegment(call_id, output)];
+      return [resultSegment(call_id, output, attachmentsOf(output))];
     }
     default:
       // Reasoning items, references and hosted tools' calls are accepted and cost nothing.

@@ -12,6 +12,9 @@ export interface Part {
   kind: "reasoning" | "commentary" | "answer" | "refusal" | "call";
   chunks: string[];
   call?: { id: string; name: string };
+  /** For reasoning: how many chunks each part of its summary has. */
+  sections?: number[];
+  citations?: Reply["citations"];
 }
 
 /** Everything that the model will say, settled before it starts. */
@@ -66,6 +69,16 @@ function contentParts({ text, chunks, json, refusal, toolCalls = [] }: Reply): P
   return parts;
 }
 
+function leadParts({ reasoning, commentary }: Reply): Part[] {
+  const parts: Part[] = [];
+  if (reasoning !== undefined) {
+    const sections = [reasoning].flat().filter(Boolean).map(toChunks);
+    parts.push({ kind: "reasoning", chunks: sections.flat(), sections: sections.map(({ length }) => length) });
+  }
+  if (commentary !== undefined) parts.push({ kind: "commentary", chunks: toChunks(commentary) });
+  return parts;
+}
+
 function endsInOwnWords({ text, chunks, refusal, toolCalls }: Reply): boolean {
   const lastCall = toolCalls?.at(-1);
   return lastCall ? typeof lastCall.arguments === "string" : (text ?? chunks ?? refusal) !== undefined;
@@ -86,13 +99,11 @@ function withinLimit(script: Script, maxOutputTokens: number): Script {
 
 export function writeScript(reply: Reply, prompt: Prompt): Script {
   const { incomplete } = reply;
-  const lead = (["reasoning", "commentary"] as const).flatMap((kind): Part[] => {
-    const text = reply[kind];
-    return text === undefined ? [] : [{ kind, chunks: toChunks(text) }];
-  });
+  const lead = leadParts(reply);
   let content = contentParts(reply);
   const endsInLead = incomplete !== undefined && lead.length > 0;
   if (content.length === 0 && !endsInLead) content = contentParts(defaultContent(prompt));
+  for (const part of content) if (part.kind === "answer") part.citations = reply.citations;
   const last = content.at(-1);
   if (incomplete && last && !endsInOwnWords(reply)) {
     last.chunks = firstCharacters(last.chunks, Math.ceil(last.chunks.join("").length / 2));

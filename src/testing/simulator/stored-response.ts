@@ -18,6 +18,7 @@ export class StoredResponse implements Writer {
   private readonly output: OutputItem[] = [];
   private readonly settings: Record<string, unknown>;
   private item?: ItemFormat;
+  private itemChunks = 0;
 
   constructor(
     readonly generation: Generation,
@@ -68,13 +69,14 @@ export class StoredResponse implements Writer {
 
   open(part: Part): void {
     const output_index = this.output.length;
+    this.itemChunks = 0;
     this.item = itemFormat(part, output_index);
     this.emit({ type: "response.output_item.added", output_index, item: this.item.empty });
     for (const event of this.item.opening) this.emit(event);
   }
 
   delta(chunk: string): void {
-    if (this.item) this.emit(this.item.delta(chunk));
+    for (const event of this.item?.delta(chunk, this.itemChunks++) ?? []) this.emit(event);
   }
 
   close(part: Part, cutOff: boolean): void {
