@@ -2,6 +2,7 @@ import { type WorkflowHandle, WorkflowNotFoundError } from "@temporalio/client";
 import type { Fact, ModelFact } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
+import { MAX_PAYLOAD_BYTES } from "../../src/protocol/limits.js";
 import type { CallMemory } from "../../src/protocol/steps.js";
 import { retryWhileUnavailable } from "../../src/temporal/retries.js";
 import { resetSuccessor } from "../../src/temporal/snapshot.js";
@@ -31,6 +32,8 @@ export class CallJournal implements Disposable {
   private announcedResume?: string;
   private requestTimer?: NodeJS.Timeout;
   private isOver = false;
+  /** The size of the chunks that wait to go with the result. */
+  private heldBytes = 0;
 
   /** `lease` is absent for a call that is not leased. */
   constructor(
@@ -129,10 +132,20 @@ export class CallJournal implements Disposable {
     void this.write({ type: "awaiting-id" });
   }
 
-  /** `now` sends the text at once. Otherwise it goes with the next write, or with the result. */
-  text(facts: Fact[], { now }: { now: boolean }): void {
-    if (now) void this.write(...facts);
-    else this.execution.outbox.add(...facts);
+  /** `now` sends the chunks at once. Otherwise they go with the next write, or with the result. */
+  chunks(facts: Fact[], { now }: { now: boolean }): void {
+    const bytes = now ? 0 : jsonBytes(facts);
+    // A rejected answer may take the other half of the payload.
+    if (now || bytes > MAX_PAYLOAD_BYTES / 2) void this.write(...facts);
+    else {
+      this.execution.outbox.add(...facts);
+      this.heldBytes = bytes;
+    }
+  }
+
+  /** Signals the chunks that are held, if they would not fit in one payload with the round's last facts. */
+  async makeRoomInResult(facts: Fact[], payloadLimit: number): Promise<void> {
+    if (this.heldBytes + jsonBytes(facts) > payloadLimit) await this.execution.outbox.flush();
   }
 
   /** Whether this execution is leaving a response that nobody else will read or cancel. */

@@ -134,14 +134,14 @@ async function attach(
   round: Round,
   { journal, early }: OpenCall,
   model: Model,
-  { response, textLength }: Extract<ReturnType<typeof nextAction>, { name: "attach" }>,
+  { response, lengths }: Extract<ReturnType<typeof nextAction>, { name: "attach" }>,
 ): Promise<Fact[]> {
   const { execution, worker } = round.context;
   const { model: ref, inherited } = response.request;
   aimAt(round, journal, ref);
   const { responseId } = response;
   const request = { ...round.draft.request(journal.memory.feedback), model: nameToResumeUnder(model, ref) };
-  const start = { responseId, textLength, early: early?.responseId === responseId ? early : undefined };
+  const start = { responseId, lengths, early: early?.responseId === responseId ? early : undefined };
   const call: ModelCall = { model, madeBy: ref, request, start };
   try {
     return await respondAndJudge(round, journal, call, worker.modelQueue.occupy(model));
@@ -171,5 +171,7 @@ async function respondAndJudge(
     if (call.model.background) context.execution.onShutdownWait(DRAIN_MS);
     await journal.leaveLease();
   }
-  return judgeResponse(context, stage, response, journal.memory.round);
+  const facts = await judgeResponse(context, stage, response, journal.memory.round);
+  await journal.makeRoomInResult(facts, context.worker.payloadLimit);
+  return facts;
 }

@@ -1,6 +1,8 @@
 import { addAbortListener } from "node:events";
 import { untilAborted } from "../../src/abort.js";
 import type { LlmRequest, LlmResponse, Model } from "../../src/models/model.js";
+import { ChunkListener } from "../../src/protocol/chunk-listener.js";
+import type { Lengths } from "../../src/protocol/chunks.js";
 import type { ModelFact } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
 import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
@@ -22,7 +24,7 @@ export interface ModelCall {
   madeBy: ModelRef;
   request: LlmRequest<unknown>;
   /** The facts that announce a new request, or the saved response to attach to. */
-  start: { facts: ModelFact[] } | { responseId: string; textLength: number; early?: EarlyAttachment };
+  start: { facts: ModelFact[] } | { responseId: string; lengths: Lengths; early?: EarlyAttachment };
 }
 
 /** Gets one response from a model, saving its id the moment there is one. */
@@ -41,29 +43,33 @@ export async function streamResponse(
   } else journal.resumed(start.responseId, madeBy);
 
   using stopping = whenToStop(execution, journal, model);
-  const recorded = "facts" in start ? 0 : start.textLength;
-  const text = new TextBatches(execution.args.liveMs, { journal, pacer: worker.pacer, recorded });
+  const recorded = "facts" in start ? {} : start.lengths;
+  const batches = new TextBatches(execution.args.liveMs, { journal, pacer: worker.pacer, recorded });
+  const listener = new ChunkListener(journal.memory.reasoningRoom, (fact) => batches.push(fact));
   try {
     const early = "early" in start ? start.early : undefined;
     const responding = (early ?? model).respond({
       ...request,
       signal: stopping.modelSignal,
       resumeResponseId: journal.responseId,
-      onTextDelta: (delta) => text.push(delta),
+      ...listener.callbacks,
       onResponseCreated: (id) => journal.created(id),
       onResumable: (id) => {
         void journal.saved(id, madeBy).then(() => execution.onShutdownWait(0));
         stopping.check();
       },
     });
-    return await untilAborted(stopping.leaveSignal, Promise.resolve(responding));
+    const response = await untilAborted(stopping.leaveSignal, Promise.resolve(responding));
+    // A model of the user's own may have returned nothing at all, which is reported when its answer is judged.
+    listener.complete(response ?? {});
+    return response;
   } catch (error) {
     if (await journal.isLastToKnowResponse()) await model.background?.cancel(journal.responseId ?? "");
     if (execution.stopped !== "shutdown" || journal.responseId !== undefined) throw error;
     const message = "its worker shut down before the provider had sent the response's id.";
     throw new AttemptFailure("interrupted", message, { retryable: true, usage: UNKNOWN_USAGE });
   } finally {
-    text.close();
+    batches.close();
     journal.ended();
   }
 }

@@ -20,8 +20,9 @@ export class EarlyAttachment implements Disposable {
   readonly ended: Promise<unknown>;
   private readonly response: Promise<LlmResponse<unknown>>;
   private readonly stop: AbortController & Disposable;
-  private readonly unread: string[] = [];
-  private onTextDelta = (delta: string): void => void this.unread.push(delta);
+  /** The model's calls back that nobody has been given yet, and the request whose callbacks get them. */
+  private readonly unread: ((reader: LlmRequest<unknown>) => void)[] = [];
+  private reader?: LlmRequest<unknown>;
 
   private constructor(
     readonly responseId: string,
@@ -29,8 +30,16 @@ export class EarlyAttachment implements Disposable {
     request: LlmRequest<unknown>,
   ) {
     this.stop = scopedAbort(request.signal);
-    const onTextDelta = (delta: string): void => this.onTextDelta(delta);
-    this.response = model.respond({ ...request, resumeResponseId: responseId, signal: this.stop.signal, onTextDelta });
+    const relay = (call: (reader: LlmRequest<unknown>) => void): void =>
+      this.reader ? call(this.reader) : void this.unread.push(call);
+    this.response = model.respond({
+      ...request,
+      resumeResponseId: responseId,
+      signal: this.stop.signal,
+      onTextDelta: (delta) => relay((reader) => reader.onTextDelta?.(delta)),
+      onReasoningDelta: (delta) => relay((reader) => reader.onReasoningDelta?.(delta)),
+      onCitation: (citation) => relay((reader) => reader.onCitation?.(citation)),
+    });
     this.ended = this.response.catch(() => undefined);
   }
 
@@ -43,11 +52,12 @@ export class EarlyAttachment implements Disposable {
     return new EarlyAttachment(response.responseId, reader.model, request);
   }
 
-  /** Stands in for the model: it passes on the text so far, and then the rest as it comes. */
-  async respond({ onTextDelta = () => undefined, signal }: LlmRequest<unknown>): Promise<LlmResponse<unknown>> {
+  /** Stands in for the model: it passes on the chunks so far, and then the rest as it comes. */
+  async respond(reader: LlmRequest<unknown>): Promise<LlmResponse<unknown>> {
+    const { signal } = reader;
     using _listener = signal && addAbortListener(signal, () => this.stop.abort(signal.reason));
-    for (const delta of this.unread.splice(0)) onTextDelta(delta);
-    this.onTextDelta = onTextDelta;
+    for (const call of this.unread.splice(0)) call(reader);
+    this.reader = reader;
     return await this.response;
   }
 

@@ -50,7 +50,7 @@ export function reusedEnding(
   value: unknown,
   basis: Basis,
 ): EndedFact {
-  const { responseId, model } = report;
+  const { responseId, model, reasoning, citations, truncated } = report;
   const usage = report.usage?.simulated ? { ...NO_USAGE, simulated: true } : undefined;
   return {
     type: "ended",
@@ -59,6 +59,6 @@ export function reusedEnding(
     digest: needsDigest,
     basis,
     usage,
-    reused: { responseId, model },
+    reused: { responseId, model, reasoning, citations, truncated },
   };
 }

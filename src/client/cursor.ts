@@ -1,19 +1,37 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { z } from "zod";
-import type { PipelineEvent } from "../protocol/events.js";
+import {
+  CHANNELS,
+  type Channel,
+  type ChunkEvent,
+  channelOf,
+  chunkOf,
+  isChunkEvent,
+  lengthOf,
+} from "../protocol/chunks.js";
+import type { Delivery } from "./delivery.js";
 
 /**
- * How far a reader has come. Events other than text have a fixed order within each history, so a count marks the
- * place. Text comes from two lanes and has no fixed place among them, so each running stage's is measured apart.
+ * How far a reader has come. Events other than chunks have a fixed order within each history, so a count marks the
+ * place. Chunks come from two lanes and have no fixed place among them, so each running stage's are measured apart.
  */
 const positionSchema = z.object({
   /** The end of the run id: a cursor means nothing in another run of the same workflow id. */
   run: z.string(),
   /** By the prefix of each history that is being read. */
   seen: z.array(z.tuple([z.string(), z.number()])),
-  /** By stage: the attempt, and how much of its text. */
+  /** By `markOf`: the attempt, and how much of it. */
   text: z.array(z.tuple([z.string(), z.tuple([z.number(), z.number()])])),
 });
+
+/** Names one channel of one stage. No stage's path has a `#` in it. */
+function markName(stageId: string, channel: Channel | undefined): string {
+  return channel === "text" ? stageId : `${stageId}#${channel}`;
+}
+
+export function markOf(event: ChunkEvent): string {
+  return markName(event.stageId, channelOf(event));
+}
 
 export class Position {
   run = "";
@@ -44,28 +62,29 @@ export class Position {
     this.run = runId.slice(-8);
   }
 
-  /** Moves past an event from the history with this prefix. */
-  advance(event: PipelineEvent, prefix: string): void {
-    if (event.kind === "stage:llm-text-delta") {
-      this.text.set(event.stageId, [event.attempt, this.textSeen(event.stageId, event.attempt) + event.delta.length]);
+  /** Moves past an event. Released chunks come from history alone, so they have a fixed place. */
+  advance({ event, prefix, released }: Pick<Delivery, "event" | "prefix" | "released">): void {
+    if (isChunkEvent(event) && !released) {
+      this.text.set(markOf(event), [event.attempt, this.lengthSeen(event) + lengthOf(chunkOf(event))]);
       return;
     }
     this.seen.set(prefix, (this.seen.get(prefix) ?? 0) + 1);
     if (event.kind !== "stage:end") return;
-    this.text.delete(event.stageId);
+    for (const channel of CHANNELS) this.text.delete(markName(event.stageId, channel));
     for (const child of this.seen.keys()) {
       if (child.startsWith(`${event.stageId}/`) || child.startsWith(`${event.stageId}[`)) this.seen.delete(child);
     }
   }
 
-  textSeen(stageId: string, attempt: number): number {
-    const mark = this.text.get(stageId);
-    return mark?.[0] === attempt ? mark[1] : 0;
+  /** How much has been read of the event's channel, in its stage and attempt. */
+  lengthSeen(event: ChunkEvent): number {
+    const mark = this.text.get(markOf(event));
+    return mark?.[0] === event.attempt ? mark[1] : 0;
   }
 
-  /** With `stages`, the text of every other stage is written as unread. */
-  toString(stages?: ReadonlySet<string>): string {
-    const text = [...this.text].filter(([stage]) => stages?.has(stage) ?? true);
+  /** With `marks`, every other channel is written as unread. */
+  toString(marks?: ReadonlySet<string>): string {
+    const text = [...this.text].filter(([mark]) => marks?.has(mark) ?? true);
     const json = JSON.stringify({ run: this.run, seen: [...this.seen], text });
     // A map's children make it long and repetitive, and it has to fit in a header.
     return deflateRawSync(json).toString("base64url");

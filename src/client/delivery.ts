@@ -12,4 +12,6 @@ export interface Delivery {
   state: RunState;
   /** The runs whose output the event's stage gives: the paths of child runs, and `WHOLE_RUN`. */
   outputOf: readonly string[];
+  /** Set on reasoning and citations that are given whole with an answer that is accepted or reused. Only browsers get them. */
+  released?: boolean;
 }

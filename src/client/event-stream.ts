@@ -5,7 +5,7 @@ import { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
 import type { Delivery } from "./delivery.js";
 import { HistoryReader } from "./history-reader.js";
-import { markPublicText } from "./public-events.js";
+import { markPublic } from "./public-events.js";
 import type { RunLink } from "./run-link.js";
 
 export interface EventOptions {
@@ -38,13 +38,13 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
     return this.position.toString();
   }
 
-  /** @internal A cursor that does not tell how long the text of any other stage is. A read from it repeats that text. */
-  cursorWithTextOf(stages: ReadonlySet<string>): string {
-    return this.position.toString(stages);
+  /** @internal A cursor that does not tell how long any other channel is. A read from it repeats that channel. */
+  cursorWithMarks(marks: ReadonlySet<string>): string {
+    return this.position.toString(marks);
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<PipelineEvent> {
-    for await (const { event } of this.deliveries()) yield event;
+    for await (const { event, released } of this.deliveries()) if (!released) yield event;
   }
 
   /** @internal The events, with what the readers knew as they made each. */
@@ -75,8 +75,8 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
 
       for await (const [delivery] of deliveries) {
         backlog.remove();
-        position.advance(delivery.event, delivery.prefix);
-        markPublicText(delivery);
+        position.advance(delivery);
+        markPublic(delivery);
         yield delivery;
       }
     } finally {

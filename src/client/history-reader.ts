@@ -1,5 +1,6 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
 import type { Pipeline } from "../pipeline/definition.js";
+import { type ChunkEvent, isChunkEvent } from "../protocol/chunks.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { applyEntry } from "../protocol/state/apply-entry.js";
@@ -11,7 +12,7 @@ import type { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
 import type { Delivery } from "./delivery.js";
 import { PausingLane } from "./pausing-lane.js";
-import { isOutputStage, WHOLE_RUN } from "./public-events.js";
+import { isOutputStage, releasedBy, WHOLE_RUN } from "./public-events.js";
 
 /** What the readers of a run and of its children share. */
 export interface Feed {
@@ -109,6 +110,7 @@ export class HistoryReader {
       for (const event of applyEntry(this.state, reading.entry, reading.at)) {
         const ending = event.kind === "stage:end" || event.kind === "stage:error";
         if (ending && this.children.has(event.stageId)) await this.finishChildren(event.stageId);
+        for (const chunk of releasedBy(event, this.state)) this.emit(chunk, true);
         this.emit(event);
       }
     }
@@ -156,7 +158,7 @@ export class HistoryReader {
     return isOutputStage(this.state.plan, stageId) ? this.place.outputOf : [];
   }
 
-  private emit(own: PipelineEvent): void {
+  private emit(own: PipelineEvent, released?: boolean): void {
     const { position, feed, state } = this;
     const { prefix } = this.place;
     if (prefix && !("stageId" in own)) return;
@@ -164,14 +166,17 @@ export class HistoryReader {
     let event = prefix && "stageId" in own ? { ...own, stageId: prefix + own.stageId } : own;
     if (prefix && "approvalId" in event) event = { ...event, approvalId: prefix + event.approvalId };
     const due = this.caughtUp;
-    const before = event.kind === "stage:llm-text-delta" ? position.textSeen(event.stageId, event.attempt) : 0;
-    position.advance(event, prefix);
-    if (!due) return;
-    if (event.kind === "stage:llm-text-delta") {
-      const delta = event.delta.slice(Math.max(0, feed.after.textSeen(event.stageId, event.attempt) - before));
-      if (!delta) return;
-      event = { ...event, delta };
-    }
-    feed.deliver({ event, prefix, model, state, outputOf: "stageId" in own ? this.outputOf(own.stageId) : [] });
+    const fresh = isChunkEvent(event) && !released ? this.unread(event) : event;
+    position.advance({ event, prefix, released });
+    if (!due || !fresh) return;
+    const outputOf = "stageId" in own ? this.outputOf(own.stageId) : [];
+    feed.deliver({ event: fresh, prefix, model, state, outputOf, released });
+  }
+
+  /** The part of a chunk that the earlier read did not deliver. */
+  private unread(event: ChunkEvent): ChunkEvent | undefined {
+    const skip = this.feed.after.lengthSeen(event) - this.position.lengthSeen(event);
+    if (skip <= 0) return event;
+    return "delta" in event && skip < event.delta.length ? { ...event, delta: event.delta.slice(skip) } : undefined;
   }
 }

@@ -1,6 +1,7 @@
 export type { PipelineEvent } from "../protocol/events.js";
 export type { RunResult, StageReport } from "../protocol/result.js";
 export { StageError } from "../protocol/stage-error.js";
+export type { Citation } from "../protocol/transcript.js";
 export type { PipelineDescription } from "../protocol/wire.js";
 export { folderStorage } from "../temporal/folder-storage.js";
 export { type ConnectOptions, connect, type RestageClient } from "./client.js";

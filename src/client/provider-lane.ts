@@ -1,6 +1,8 @@
 import { findReaders } from "../models/find-model.js";
 import type { Pipeline } from "../pipeline/definition.js";
+import { ChunkListener } from "../protocol/chunk-listener.js";
 import type { Report } from "../protocol/facts.js";
+import { reasoningRoom } from "../protocol/state/reasoning-and-citations.js";
 import type { RunState } from "../protocol/state/run-state.js";
 
 /**
@@ -20,7 +22,8 @@ export class ProviderLane {
   sync(): void {
     if (this.state.plan?.version !== this.pipeline.version) return;
     const open = new Set<string>();
-    for (const [id, { call }] of this.state.stages) {
+    for (const [id, stageState] of this.state.stages) {
+      const { call } = stageState;
       if (call.phase.name !== "saved") continue;
       const { request, responseId } = call.phase;
       open.add(responseId);
@@ -29,18 +32,16 @@ export class ProviderLane {
 
       const controller = new AbortController();
       this.reading.set(responseId, controller);
-      let offset = 0;
-      const onTextDelta = (delta: string): void => {
+      const listener = new ChunkListener(reasoningRoom(this.state, stageState), (fact) => {
         if (call.phase.name === "saved" && call.phase.request === request) {
-          this.deliver({ step: request.step, facts: [{ type: "text", offset, chunks: [delta] }] });
+          this.deliver({ step: request.step, facts: [fact] });
         }
-        offset += delta.length;
-      };
+      });
       // If this lane fails, history carries on.
       findReaders(stage.models, request.model)[0]
         ?.model.background?.watch?.(responseId, {
           signal: controller.signal,
-          onTextDelta,
+          ...listener.callbacks,
           hostedTools: stage.hostedTools,
         })
         .catch(() => undefined);

@@ -96,7 +96,7 @@ export async function viewRun(
   let problem: string | undefined;
   try {
     for await (const delivery of events.deliveries()) {
-      applyEvent(view, delivery.event);
+      if (!delivery.released) applyEvent(view, delivery.event);
       if (!delivery.prefix) state = delivery.state;
     }
   } catch (error) {

@@ -1,5 +1,6 @@
 import type { PipelineEvent, StageStatus } from "../protocol/events.js";
 import { type OpenApprovals, trackApprovals } from "../protocol/state/approvals.js";
+import type { Citation } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 
 interface AttemptView {
@@ -8,6 +9,8 @@ interface AttemptView {
   /** How often another execution attached to the response. */
   resumes: number;
   text: string;
+  reasoning?: string;
+  citations?: Citation[];
   output?: unknown;
   usage?: TokenUsage;
   validationError?: string;
@@ -73,6 +76,16 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
     case "stage:llm-text-delta":
       attemptOf(stage, event).text += event.delta;
       break;
+    case "stage:llm-reasoning-delta": {
+      const attempt = attemptOf(stage, event);
+      attempt.reasoning = (attempt.reasoning ?? "") + event.delta;
+      break;
+    }
+    case "stage:llm-citation": {
+      const attempt = attemptOf(stage, event);
+      attempt.citations = [...(attempt.citations ?? []), event.citation];
+      break;
+    }
     case "stage:llm-call": {
       const { output, tokenUsage: usage, validationError } = event;
       const attempt = Object.assign(attemptOf(stage, event), { output, usage, validationError });

@@ -1,21 +1,17 @@
 import { WorkflowNotFoundError } from "@temporalio/client";
 import { encode } from "eventsource-encoder";
+import { isChunkEvent } from "../protocol/chunks.js";
 import type { PipelineEvent } from "../protocol/events.js";
-import { Position } from "./cursor.js";
+import { markOf, Position } from "./cursor.js";
 import type { EventStream } from "./event-stream.js";
-import { markPublicText, publicEvent } from "./public-events.js";
+import { type Audience, markPublic, publicEvent } from "./public-events.js";
 import type { Run } from "./run.js";
 
-export interface SseOptions {
+export interface SseOptions extends Audience {
   /** The request that is being answered. `Last-Event-ID` says where to resume, and its signal stops the reading. */
   request?: Pick<Request, "headers"> & Partial<Pick<Request, "signal">>;
   /** For frameworks with no web `Request`. */
   lastEventId?: string;
-  /**
-   * Stages whose text is sent as well as the output's. A path reaches into children: `review/draft`, `each[3]/draft`.
-   * The name of a `pipelineStage` or a map stands for its children's output.
-   */
-  stages?: readonly string[];
   /** What the browser is sent for an event; `undefined` leaves it out. Default: `publicEvent`. */
   select?: (event: PipelineEvent) => unknown;
 }
@@ -29,17 +25,19 @@ const CLIENT_CLOSED = 499;
 
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
 
-/** The selected events as frames. `textSent` holds the stages whose text the browser has been sent a part of. */
-async function* eventFrames(events: EventStream, textSent: Set<string>, options: SseOptions): AsyncGenerator<string> {
-  const { stages, select = publicEvent } = options;
+/** The selected events as frames. `sent` holds the marks of the channels that the browser has been sent a part of. */
+async function* eventFrames(events: EventStream, sent: Set<string>, options: SseOptions): AsyncGenerator<string> {
+  const { select = publicEvent } = options;
   for await (const delivery of events.deliveries()) {
-    const { event } = delivery;
-    if (stages) markPublicText(delivery, stages);
+    const { event, released } = delivery;
+    // A `select` that has passed the chunks as they came must not get them a second time.
+    if (released && isChunkEvent(event) && sent.has(markOf(event))) continue;
+    markPublic(delivery, options);
     const data = select(event);
     if (data === undefined) continue;
-    if (event.kind === "stage:llm-text-delta") textSent.add(event.stageId);
+    if (isChunkEvent(event) && !released) sent.add(markOf(event));
     // A browser can decode an id, and the length of a private text can give the text away.
-    yield encode({ id: events.cursorWithTextOf(textSent), data: JSON.stringify(data) });
+    yield encode({ id: events.cursorWithMarks(sent), data: JSON.stringify(data) });
   }
 }
 

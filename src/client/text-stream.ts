@@ -2,7 +2,7 @@ import type { Plan } from "../protocol/plan.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { StageError } from "../protocol/stage-error.js";
 import type { TokenUsage } from "../protocol/usage.js";
-import { publicText } from "./public-events.js";
+import { publicChunk } from "./public-events.js";
 import type { Run } from "./run.js";
 
 /** The output of a pipeline that `client.stream` can stream, such as a chat pipeline. */
@@ -49,7 +49,7 @@ export async function* streamText(run: Run<Streamable>, { onRestart, signal }: S
   for await (const delivery of run.events({ signal }).deliveries()) {
     const { event, state, model = "" } = delivery;
     if (event.kind === "pipeline:start") plan = state.plan;
-    if (event.kind !== "stage:llm-text-delta" || !publicText(delivery) || !givesContent(plan, event.stageId)) continue;
+    if (event.kind !== "stage:llm-text-delta" || !publicChunk(delivery) || !givesContent(plan, event.stageId)) continue;
     const next = `${event.attempt} ${event.stageId}`;
     if (shown && source !== next) restart();
     source = next;

@@ -1,3 +1,4 @@
+import type { Citation } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
 export type StageStatus = "completed" | "failed" | "skipped";
@@ -25,6 +26,10 @@ export type PipelineEvent =
   | StageEvent<"stage:llm-response-created", { attempt: number; responseId: string }>
   /** A new attempt starts its text again, so collect text per attempt. */
   | StageEvent<"stage:llm-text-delta", { attempt: number; delta: string }>
+  /** A chunk of the reasoning that the provider shows. It can quote the prompts and the results of tools. */
+  | StageEvent<"stage:llm-reasoning-delta", { attempt: number; delta: string }>
+  /** A source that the model cites. Each comes once in an attempt. */
+  | StageEvent<"stage:llm-citation", { attempt: number; citation: Citation }>
   | StageEvent<
       "stage:llm-call",
       {

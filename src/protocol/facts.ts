@@ -1,8 +1,9 @@
+import type { ChunksFact } from "./chunks.js";
 import type { ApprovalOutcome, Prompts, StageStatus } from "./events.js";
 import type { Lineage, ModelRef, RerunSource } from "./identity.js";
 import type { Page } from "./json.js";
 import type { Plan } from "./plan.js";
-import type { Failure } from "./result.js";
+import type { Failure, ReasoningAndCitations } from "./result.js";
 import type { Attachment, Message, ToolCall } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
@@ -88,7 +89,7 @@ export interface EndedFact {
   error?: Failure & { stage?: string };
   /** What child runs used. */
   usage?: TokenUsage;
-  reused?: { responseId?: string; model?: string };
+  reused?: { responseId?: string; model?: string } & ReasoningAndCitations;
   /** With `skipped`: the stage had begun, and was stopped because nothing could use its result. */
   halted?: boolean;
 }
@@ -134,8 +135,7 @@ export type ModelFact =
   | { type: "created"; responseId: string }
   /** With `responseId`, it counts only if that is the open response. */
   | { type: "resumed"; responseId?: string }
-  /** `offset` counts UTF-16 units from the start of the response's text. */
-  | { type: "text"; offset: number; chunks: string[] }
+  | ChunksFact
   | CalledToolsFact
   /** `output` is left out when it equals the value that the stage ends with. */
   | { type: "answered"; output?: unknown; usage: TokenUsage; responseId?: string; validationError?: string };

@@ -21,6 +21,13 @@ export const OUT_OF_SIGNALS = {
 } as const;
 /** Live text goes to history only while the run has had fewer signals than this, of any kind. */
 export const MAX_SIGNALS_FOR_TEXT = 5_000;
+/** The reasoning that one attempt records, in UTF-16 units. A run's model stages share `run` equally. */
+export const REASONING_CHARS = { stage: 100_000, run: 2_000_000 };
+/** The most sources that one attempt records, and the size of one. */
+export const MAX_CITATIONS = 100;
+export const MAX_CITATION_BYTES = 2_000;
+/** The reasoning and citations in a stage's report, which goes into steps' inputs and the run's result. */
+export const REPORTED_BYTES = { stage: 50_000, run: 200_000 };
 /** A map up to this size runs its items as its own children, and shows their events. */
 export const SMALL_MAP = 100;
 

@@ -1,4 +1,5 @@
 import type { StageStatus } from "./events.js";
+import type { Citation } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
 export interface Failure {
@@ -9,7 +10,16 @@ export interface Failure {
   text?: string;
 }
 
-export interface StageReport {
+/** What a model gave beside its answer in a stage's last attempt. It is set when the stage ends. */
+export interface ReasoningAndCitations {
+  /** The reasoning that the provider showed, with a blank line between the rounds of a tool loop. */
+  reasoning?: string;
+  citations?: Citation[];
+  /** Set when some of either was left out of the report for its size. */
+  truncated?: boolean;
+}
+
+export interface StageReport extends ReasoningAndCitations {
   status: StageStatus | "pending" | "running";
   /** Requests to the model, or for other stages executions of their code. A resume is not one. */
   attempts: number;

@@ -43,6 +43,8 @@ export interface CallMemory {
   conversationDigest?: string;
   /** How many batches of text the step may still write to history. */
   textBatches: number;
+  /** How much reasoning the round may record. */
+  reasoningRoom: number;
 }
 
 /** What the run remembers of a step, so that any execution can carry on where the last one stopped. */

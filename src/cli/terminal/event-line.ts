@@ -1,6 +1,6 @@
 import type { PipelineEvent } from "../../protocol/events.js";
 import { oneLine, plainJson } from "./plain-text.js";
-import { answerCommand, progress, tokens } from "./wording.js";
+import { answerCommand, progress, source, tokens } from "./wording.js";
 
 /** An event as one line of a log, or undefined for one that would only be noise there. */
 export function eventLine(runId: string, event: PipelineEvent): string | undefined {
@@ -21,6 +21,8 @@ function describe(runId: string, event: PipelineEvent): string | undefined {
       return `attempt ${event.attempt} is response ${event.responseId}`;
     case "stage:llm-resumed":
       return `resumed response ${event.responseId}`;
+    case "stage:llm-citation":
+      return source(event.citation);
     case "stage:llm-call":
       return event.validationError && `answer rejected: ${event.validationError}`;
     case "stage:llm-fallback":

@@ -1,7 +1,7 @@
 import wrapAnsi from "wrap-ansi";
 import type { RunView, StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import { answerCommand, type Colors, stageHeading } from "./wording.js";
+import { answerCommand, type Colors, source, stageHeading } from "./wording.js";
 
 interface Screen {
   columns: number;
@@ -59,9 +59,12 @@ function detail(runId: string, stage: StageView, count: number, { columns, color
   const width = Math.max(10, columns - INDENT.length);
   const last = stage.attempts.at(-1);
   const answer = last?.text || (last?.output === undefined ? "" : plainJson(last.output));
+  const reasoning = plainText(tail(last?.reasoning ?? "", count * width)).trimEnd();
   const paragraphs = [
     ...stage.tools.slice(-3).map((call) => colors.dim(oneLine(`${call.tool}(${call.arguments})`, width))),
-    plainText(tail(answer, count * width)).trimEnd(),
+    // Reasoning fills the wait for the answer, and then gives way to it.
+    answer ? plainText(tail(answer, count * width)).trimEnd() : reasoning && colors.dim(reasoning),
+    ...(last?.citations ?? []).slice(-3).map((citation) => colors.dim(oneLine(source(citation), width))),
     ...stage.warnings.slice(-1).map(({ message }) => colors.yellow(oneLine(message, 500))),
     ...[...stage.waiting.values()].flatMap(({ approvalId, question }) => [
       colors.yellow(oneLine(plainJson(question), 500)),

@@ -1,6 +1,6 @@
 import type { StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import { answerCommand, type Colors, counted, stageHeading, tokens } from "./wording.js";
+import { answerCommand, type Colors, counted, source, stageHeading, tokens } from "./wording.js";
 
 /** All that is known of a stage, as `restage show` prints it. */
 export function stageReport(runId: string, stage: StageView, now: number, colors: Colors): string {
@@ -22,7 +22,9 @@ export function stageReport(runId: string, stage: StageView, now: number, colors
       const answer = attempt.output ?? attempt.text;
       return [
         colors.dim(oneLine(facts.filter(Boolean).join(" · "))),
+        attempt.reasoning ? indent(colors.dim(`reasoning: ${plainText(attempt.reasoning)}`)) : "",
         answer === "" ? "" : indent(typeof answer === "string" ? plainText(answer) : plainJson(answer)),
+        ...(attempt.citations ?? []).map((citation) => indent(oneLine(source(citation)))),
         attempt.validationError ? indent(colors.red(`rejected: ${plainText(attempt.validationError)}`)) : "",
       ];
     }),

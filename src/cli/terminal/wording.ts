@@ -1,6 +1,7 @@
 import picocolors from "picocolors";
 import prettyMs from "pretty-ms";
 import type { StageView } from "../../client/run-view.js";
+import type { Citation } from "../../protocol/transcript.js";
 import { type TokenUsage, totalTokens } from "../../protocol/usage.js";
 import { oneLine, shellWord } from "./plain-text.js";
 
@@ -50,4 +51,9 @@ export function stageHeading(stage: StageView, now: number, colors: Colors, name
     last?.resumes && "resumed",
   ];
   return `${mark} ${colors.bold(oneLine(stage.id).padEnd(nameWidth))}  ${colors.dim(facts.filter(Boolean).join(" · "))}`;
+}
+
+/** A citation in words. The caller makes it plain. */
+export function source({ url, title, fileId, filename }: Citation): string {
+  return `cites ${[title ?? filename, url ?? fileId].filter(Boolean).join(" ")}`;
 }

@@ -3,6 +3,7 @@ import type { FailedFact, IntentFact, ModelFact, RequestedFact, Sender } from ".
 import { toolStep } from "../steps.js";
 import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../usage.js";
 import { type CallInput, type SavedResponse, transition } from "./model-call.js";
+import { applyChunks } from "./reasoning-and-citations.js";
 import { type FactContext, isFormat1, type RunState, type StageState, stepState } from "./run-state.js";
 import { currentRound } from "./tool-rounds.js";
 
@@ -47,17 +48,6 @@ export function dropRequest(run: RunState, stage: StageState): void {
   if (stage.call.phase.name === "idle") return;
   charge(run, stage, UNKNOWN_USAGE);
   advance(run, stage, { type: "dropped" });
-}
-
-/** The chunks, or the part of one, that lie past what has been seen. After a gap there are none. */
-export function unseenChunks(seen: number, offset: number, chunks: string[]): string[] {
-  if (offset > seen) return [];
-  let skip = seen - offset;
-  return chunks.flatMap((chunk) => {
-    const rest = chunk.slice(skip);
-    skip = Math.max(0, skip - chunk.length);
-    return rest ? [rest] : [];
-  });
 }
 
 /**
@@ -114,14 +104,15 @@ export function applyModelFact(context: FactContext, fact: ModelFact): void {
       emit({ kind: "stage:llm-resumed", attempt, responseId: phase.responseId });
       break;
     case "text":
-      for (const delta of phase.name === "idle" ? [] : unseenChunks(phase.textLength, fact.offset, fact.chunks)) {
-        emit({ kind: "stage:llm-text-delta", attempt, delta });
-      }
+    case "reasoning":
+    case "citations":
+      applyChunks(context, fact);
       break;
     case "called-tools": {
       const round = currentRound(stage);
       charge(run, stage, fact.usage);
       call.rounds.push(fact);
+      if (phase.name !== "idle") call.reasoningOfRounds += phase.lengths.reasoning ?? 0;
       stage.report.model ??= fact.reusedFrom;
       for (const [index, toolCall] of fact.calls.entries()) {
         stepState(run, toolStep(stage.plan.id, round, index)).toolCall = toolCall;
@@ -176,6 +167,7 @@ function applyRequest({ run, stage, report, emit }: FactContext, fact: Requested
   stage.report.model = model.name;
   if (call.inAttempt) return;
   Object.assign(call, { inAttempt: true, announced: false, attemptUsage: undefined });
+  Object.assign(call, { reasoning: "", citations: [], reasoningOfRounds: 0 });
   const prompts = { system: call.prompts.system, user: call.prompts.user + call.suffix };
   emit({ kind: "stage:llm-request", attempt: ++stage.report.attempts, prompts });
 }

@@ -2,10 +2,11 @@
 // what an execution does about it. Both are pure.
 //
 //             requested              saved
-//    idle ────────────────▶ sent ────────────▶ saved ◀─┐ text, resumed,
+//    idle ────────────────▶ sent ────────────▶ saved ◀─┐ chunks, resumed,
 //     ▲                      │                  │ └────┘ failed (resume)
 //     └──────────────────────┴──────────────────┘
 //       answered, called-tools, failed, dropped
+import { endOf, type Lengths } from "../chunks.js";
 import type { FailedFact, ModelFact, Sender } from "../facts.js";
 import type { ModelRef } from "../identity.js";
 
@@ -24,14 +25,14 @@ export interface SavedResponse {
   responseId: string;
 }
 
-/** `textLength` is how much of the response's text has been recorded. */
+/** `lengths` says how much of the response has been recorded. */
 export type CallPhase =
   /** No request is open. */
   | { name: "idle" }
   /** A request may have reached the provider, and nothing but its sender can read the response. */
-  | { name: "sent"; request: SentRequest; textLength: number; signsOfLife: number }
+  | { name: "sent"; request: SentRequest; lengths: Lengths; signsOfLife: number }
   /** The response has an id by which any execution can attach to it. */
-  | ({ name: "saved"; textLength: number } & SavedResponse);
+  | ({ name: "saved"; lengths: Lengths } & SavedResponse);
 
 export const IDLE: CallPhase = { name: "idle" };
 
@@ -52,18 +53,21 @@ export function transition(phase: CallPhase, input: CallInput): Transition {
   const saved = phase.name === "saved" ? phase : undefined;
   switch (input.type) {
     case "requested":
-      return { phase: { name: "sent", request: input.request, textLength: 0, signsOfLife: 0 }, abandoned: saved };
+      return { phase: { name: "sent", request: input.request, lengths: {}, signsOfLife: 0 }, abandoned: saved };
     case "awaiting-id":
       return { phase: phase.name === "sent" ? { ...phase, signsOfLife: phase.signsOfLife + 1 } : phase };
     case "saved": {
       if (phase.name === "idle") return { phase };
-      const { request, textLength } = phase;
-      return { phase: { name: "saved", request, responseId: input.responseId, textLength } };
+      const { request, lengths } = phase;
+      return { phase: { name: "saved", request, responseId: input.responseId, lengths } };
     }
-    case "text": {
-      if (phase.name === "idle" || input.offset > phase.textLength) return { phase };
-      const end = input.chunks.reduce((length, chunk) => length + chunk.length, input.offset);
-      return { phase: { ...phase, textLength: Math.max(phase.textLength, end) } };
+    case "text":
+    case "reasoning":
+    case "citations": {
+      if (phase.name === "idle") return { phase };
+      const recorded = phase.lengths[input.type] ?? 0;
+      if (input.offset > recorded) return { phase };
+      return { phase: { ...phase, lengths: { ...phase.lengths, [input.type]: Math.max(recorded, endOf(input)) } } };
     }
     case "answered":
     case "called-tools":
@@ -105,7 +109,7 @@ export type GiveUpReason = "crashes" | "reset" | "id-lost" | "no-reader";
 
 export type CallAction =
   | { name: "request" }
-  | { name: "attach"; response: SavedResponse; textLength: number }
+  | { name: "attach"; response: SavedResponse; lengths: Lengths }
   | { name: "wait-for-id" }
   | { name: "pass-on" }
   /** Fails the attempt, so that the run records the loss before anything more is paid for. */
@@ -130,5 +134,5 @@ export function nextAction(phase: CallPhase, situation: Situation): CallAction {
   if (reader !== "ready" && worthWaiting) return { name: "pass-on" };
   if (reader === "none") return { name: "give-up", reason: "no-reader" };
   // With a key that is still refused, attaching fails the attempt in the provider's own words.
-  return { name: "attach", response: phase, textLength: phase.textLength };
+  return { name: "attach", response: phase, lengths: phase.lengths };
 }

@@ -13,6 +13,7 @@ import type {
 import type { ModelRef } from "../identity.js";
 import type { StagePlan } from "../plan.js";
 import type { RunResult, StageReport } from "../result.js";
+import type { Citation } from "../transcript.js";
 import { sumUsage, type TokenUsage } from "../usage.js";
 import type { OpenApprovals } from "./approvals.js";
 import { type CallPhase, IDLE, type SavedResponse } from "./model-call.js";
@@ -40,6 +41,10 @@ export interface CallState {
   attemptUsage?: TokenUsage;
   /** Whether this attempt's `stage:llm-response-created` has gone out. */
   announced: boolean;
+  /** What the attempt has given beside its text, and how much of that reasoning its finished rounds gave. */
+  reasoning: string;
+  citations: Citation[];
+  reasoningOfRounds: number;
   conversation?: RecordedConversation;
   /** The rounds that ended in tool calls. */
   rounds: CalledToolsFact[];
@@ -128,6 +133,9 @@ export function newStageState(plan: StagePlan): StageState {
       phase: IDLE,
       inAttempt: false,
       announced: false,
+      reasoning: "",
+      citations: [],
+      reasoningOfRounds: 0,
       rounds: [],
       givenUp: [],
       prompts: { system: "", user: "" },

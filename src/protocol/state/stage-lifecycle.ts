@@ -1,5 +1,6 @@
 import type { EndedFact } from "../facts.js";
 import { dropRequest } from "./apply-model-fact.js";
+import { forReport } from "./reasoning-and-citations.js";
 import { type Emit, isFormat1, type RunState, type StageState, type StepState } from "./run-state.js";
 import { callsOfRound } from "./tool-rounds.js";
 
@@ -24,7 +25,10 @@ export function endStage(run: RunState, stage: StageState, fact: EndedFact, emit
   Object.assign(stage.basis, fact.basis);
   // A rerun needs only the keys of a map's items, but format 1 recorded none.
   if (!isFormat1(run)) stage.items = [];
-  Object.assign(report, { status }, usage && { usage }, reused && { ...reused, reused: true });
+  // What an earlier run reported is fitted to this run's share too.
+  const { reasoning = "", citations = [], ...origin } = reused ?? {};
+  if (reused) Object.assign(stage.call, { reasoning, citations });
+  Object.assign(report, { status }, usage && { usage }, reused && { ...origin, reused: true }, forReport(run, stage));
   if ((status === "skipped" && !fact.halted) || reused) report.attempts = 0;
 
   if (reused) emit({ kind: "stage:reused" });

@@ -1,6 +1,7 @@
 import { MAX_SIGNALS_FOR_TEXT } from "../limits.js";
 import { type CallMemory, type StepMemory, stageOfStep } from "../steps.js";
 import { approvalsOf } from "./approvals.js";
+import { reasoningRoom } from "./reasoning-and-citations.js";
 import { type RunState, type StageState, stepState } from "./run-state.js";
 import { currentRound } from "./tool-rounds.js";
 
@@ -28,5 +29,6 @@ function callMemory(run: RunState, stage: StageState): CallMemory {
     promptDigest,
     conversationDigest: conversation && stage.basis.opening?.digest,
     textBatches: Math.max(0, Math.floor((MAX_SIGNALS_FOR_TEXT - run.signals) / shares)),
+    reasoningRoom: reasoningRoom(run, stage),
   };
 }
