@@ -1,6 +1,7 @@
 import type { Plan } from "../protocol/plan.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { StageError } from "../protocol/stage-error.js";
+import type { Citation } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import { publicChunk } from "./public-events.js";
 import type { Run } from "./run.js";
@@ -10,6 +11,7 @@ export interface Streamable {
   content: string;
   modelUsed: string;
   usage: TokenUsage;
+  citations?: Citation[];
 }
 
 export interface Delta {
@@ -18,6 +20,8 @@ export interface Delta {
   modelUsed: string;
   /** Only on the last delta. */
   usage?: TokenUsage;
+  /** Only on the last delta, if the answer has any. */
+  citations?: Citation[];
 }
 
 export interface StreamOptions {
@@ -57,7 +61,7 @@ export async function* streamText(run: Run<Streamable>, { onRestart, signal }: S
     yield { text: event.delta, modelUsed: model };
   }
 
-  const { content, modelUsed, usage } = (await run.result({ signal })).output;
+  const { content, modelUsed, usage, citations } = (await run.result({ signal })).output;
   if (!content.startsWith(shown)) restart();
-  yield { text: content.slice(shown.length), modelUsed, usage };
+  yield { text: content.slice(shown.length), modelUsed, usage, ...(citations && { citations }) };
 }

@@ -20,7 +20,9 @@ const eventsOf = (stageId, said) =>
   [
     { kind: "stage:start" },
     { kind: "stage:llm-response-created", attempt: 1, responseId: said },
+    { kind: "stage:llm-reasoning-delta", attempt: 1, delta: said },
     { kind: "stage:llm-text-delta", attempt: 1, delta: said },
+    { kind: "stage:llm-citation", attempt: 1, citation: { url: said, title: said } },
     {
       kind: "stage:llm-call",
       attempt: 1,
@@ -100,4 +102,20 @@ test("an id in a suggested command is one word to the shell", async () => {
 
 test("cutting a line never splits a character", () => {
   expect(oneLine("ab😀😀", 4)).toBe("ab…");
+});
+
+test("reasoning is shown until the answer begins, and a report has it with the sources", () => {
+  const events = [
+    { kind: "stage:llm-reasoning-delta", delta: "Bees \u001b[2Jwaggle" },
+    { kind: "stage:llm-text-delta", delta: "They dance." },
+    { kind: "stage:llm-citation", citation: { url: "https://bees.example/a", title: "Bees" } },
+  ].map((event) => ({ ...event, at: 0, stageId: "write", attempt: 1 }));
+  const draw = (count) => frame("r", viewOf(events.slice(0, count)), { columns: 80, rows: 40, now: 0, colors });
+  expect(draw(1)).toContain("waggle");
+  expect(draw(1)).not.toMatch(CONTROL);
+  expect(draw(3)).toMatch(/write.*\n +They dance\.\n +cites Bees https:\/\/bees\.example\/a$/);
+  expect(stageReport("r", viewOf(events).get("write"), 0, colors)).toMatch(
+    /reasoning: Bees .*\n +They dance.\n +cites/,
+  );
+  expect(events.flatMap((event) => eventLine("r", event) ?? [])).toEqual(["write: cites Bees https://bees.example/a"]);
 });
