@@ -1,23 +1,42 @@
-import { z } from "zod";
+import { type Fault, readFault } from "./fault.js";
 import { amendError, ModelError, type ModelErrorCode } from "./model-error.js";
 
-/** A failure as any provider reports it. `status` is missing inside a stream, and when no answer came. */
-export interface Fault {
-  message: string;
-  status?: number;
-  /** The provider's own `code` and `type`, and the codes and names of the local errors behind it. */
-  labels: string[];
-  headers?: Headers;
-}
+export { readFault };
 
 /** The request never left this machine, or never got past the handshake. */
 const NOT_CONNECTED =
   /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|CONNECT_TIMEOUT|CERT_|_CERT|UNABLE_TO_VERIFY/;
 const NOT_SENT = /ERR_INVALID_URL|AI_(InvalidArgument|InvalidPrompt|UnsupportedFunctionality)Error/;
 const NOT_SENDABLE = /invalid header|ByteString|bad port|includes credentials|serialize a BigInt|circular structure/;
-const TOO_LONG = /context (length|window|size)|prompt is too long|request too large/i;
+const PROXY_REFUSED = /Proxy response \(\d+\)/;
+/** The server refuses what the model wrote, and not the request. */
+const BAD_GENERATION = /tool_use_failed|json_validate_failed|output_parse_failed/;
+const WRONG_REGION = /data_residency|unsupported_country/;
 
-const OUT_OF_CREDIT = /credit balance is too low|API usage limits/;
+/** Servers disagree on the status of these, so they are known by a label or by the server's words. */
+const SIGNS = {
+  quota: {
+    label: /insufficient_(quota|balance|credit)|billing_|credit_balance|(spend|usage)_limit/,
+    words: /credit balance is too low|API usage limits|spending limit|Key limit exceeded|Insufficient balance/i,
+  },
+  model_not_found: {
+    label: /model_not_found|DeploymentNotFound|invalid_model\b|unknown_model|model_decommissioned/,
+    words: /not a valid model|Model Not Exist/i,
+  },
+  content_filter: {
+    label: /content_filter|_policy|PolicyViolation|moderation/,
+    words: /requires moderation|(was|been) flagged|Content Exists Risk/i,
+  },
+  authentication: {
+    label: /invalid_api_key|authentication_error|AI_LoadAPIKey/,
+    words: /(Incorrect|valid) API key/i,
+  },
+  context_length: {
+    label: /context_length/,
+    words:
+      /context (length|window|size)|prompt is too long|request too large|maximum (prompt|model) length|input token count/i,
+  },
+};
 
 /** A little under Node's own, whose timer is coarse. */
 const HEADERS_TIMEOUT_MS = 295_000;
@@ -30,32 +49,40 @@ const ADVICE: Partial<Record<ModelErrorCode, string>> = {
 
 function faultCode({ status, labels, message }: Fault): ModelErrorCode {
   const label = labels.join(" ");
-  if (/insufficient_quota|billing_/.test(label) || status === 402 || OUT_OF_CREDIT.test(message)) {
-    return "quota";
-  }
-  if (status && status >= 500) return status === 503 || status === 529 ? "unavailable" : "transient";
+  const shows = (code: keyof typeof SIGNS) => SIGNS[code].label.test(label) || SIGNS[code].words.test(message);
+  if (status === 402 || shows("quota")) return "quota";
+  if (WRONG_REGION.test(label)) return "invalid_request";
+  if (BAD_GENERATION.test(label)) return "transient";
+  // 498 is Groq's status for a lack of capacity.
+  if (status === 498 || status === 503 || status === 529) return "unavailable";
+  if (status && status >= 500) return "transient";
   if (status === 429 || /rate_limit|slow_down|too_many_requests/.test(label)) {
     return /request too large/i.test(message) ? "context_length" : "rate_limit";
   }
-  if (/model_not_found|DeploymentNotFound/.test(label)) return "model_not_found";
-  if (status === 401 || status === 403 || /invalid_api_key|authentication_error|AI_LoadAPIKey/.test(label)) {
-    return "authentication";
-  }
-  if (/context_length/.test(label) || status === 413 || TOO_LONG.test(message)) return "context_length";
-  if (/content_filter|_policy/.test(label)) return "content_filter";
+  if (shows("model_not_found")) return "model_not_found";
+  if (shows("content_filter")) return "content_filter";
+  if (status === 401 || status === 403 || shows("authentication")) return "authentication";
+  if (status === 413 || shows("context_length")) return "context_length";
   if (status === 404 && /model/i.test(message)) return "model_not_found";
   if (status) return status === 408 || status === 409 ? "transient" : "invalid_request";
-  if (/overloaded/.test(label) || NOT_CONNECTED.test(label)) return "unavailable";
+  if (/overloaded/.test(label) || NOT_CONNECTED.test(label) || PROXY_REFUSED.test(message)) return "unavailable";
   if (/invalid_|image/.test(label) || NOT_SENT.test(label) || NOT_SENDABLE.test(message)) return "invalid_request";
   return "transient";
 }
 
 /** Whether the provider may have charged. A gateway's 502 or 504 says nothing about the model behind it. */
 function mayBeBilled({ status, labels, message }: Fault, code: ModelErrorCode): boolean {
-  if (status) return status > 500 && ![501, 503, 529].includes(status);
   const label = labels.join(" ");
-  if (NOT_CONNECTED.test(label) || NOT_SENT.test(label) || NOT_SENDABLE.test(message)) return false;
+  if (BAD_GENERATION.test(label)) return true;
+  if (status) return status > 500 && ![501, 503, 529].includes(status);
+  if ([NOT_CONNECTED, NOT_SENT, WRONG_REGION].some((sign) => sign.test(label))) return false;
+  if (NOT_SENDABLE.test(message) || PROXY_REFUSED.test(message)) return false;
   return !["quota", "rate_limit", "context_length", "authentication", "model_not_found"].includes(code);
+}
+
+function adviceFor({ labels, message }: Fault, code: ModelErrorCode): string | undefined {
+  if (WRONG_REGION.test(labels.join(" "))) return "Check the project's region against the base URL and the worker's.";
+  return PROXY_REFUSED.test(message) ? "Check HTTPS_PROXY and NO_PROXY." : ADVICE[code];
 }
 
 function retryAfterMs(headers: Headers | undefined): number | undefined {
@@ -69,43 +96,6 @@ function retryAfterMs(headers: Headers | undefined): number | undefined {
   return delay === undefined ? undefined : Math.max(0, Math.ceil(delay));
 }
 
-const lenient = <T>(schema: z.ZodType<T>) => schema.optional().catch(undefined);
-const text = lenient(z.string());
-
-/** The fields that errors of Node, the OpenAI SDK and the AI SDK have between them. */
-const thrown = z
-  .object({
-    name: text,
-    message: text,
-    code: text,
-    type: text,
-    status: lenient(z.number()),
-    statusCode: lenient(z.number()),
-    headers: lenient(z.instanceof(Headers)),
-    responseHeaders: lenient(z.record(z.string(), z.string())),
-    data: lenient(z.object({ error: z.object({ code: text, type: text }) })),
-    cause: z.unknown().optional(),
-  })
-  .catch(({ value }) => ({ message: String(value) }));
-
-/** Reads a thrown error and its causes, or the error object of a response. */
-export function readFault(error: unknown): Fault {
-  const top = thrown.parse(error);
-  const chain = [top];
-  for (let link = top; link.cause && chain.length < 5; chain.push(link)) link = thrown.parse(link.cause);
-  const status = top.status ?? top.statusCode;
-  return {
-    message: [...new Set(chain.map((link) => link.message || link.code).filter(Boolean))]
-      .join(": ")
-      .replaceAll(".:", ":"),
-    status: status && status >= 300 ? status : undefined,
-    labels: chain
-      .flatMap(({ name, code, type, data }) => [name, code, type, data?.error.code, data?.error.type])
-      .filter((label) => label !== undefined),
-    headers: top.headers ?? new Headers(top.responseHeaders),
-  };
-}
-
 /**
  * Classifies a failure where it enters. The original is not kept as `cause`, because SDK errors hold the request and
  * its headers: what its chain says is in the message, which is scrubbed on the way out.
@@ -115,11 +105,15 @@ export function classifyError(error: unknown, source: string): ModelError {
   const fault = readFault(error);
   const code = faultCode(fault);
   const said = `${source}: ${fault.message || "the request failed, and no reason was given"}`;
-  const advice = ADVICE[code];
-  return new ModelError(code, advice ? `${said.replace(/\.?\s*$/, ".")} ${advice}` : said, {
+  const advice = adviceFor(fault, code);
+  return new ModelError(code, withAdvice(said, advice), {
     billed: mayBeBilled(fault, code),
     retryAfterMs: retryAfterMs(fault.headers),
   });
+}
+
+export function withAdvice(message: string, advice: string | undefined): string {
+  return advice ? `${message.trimEnd().replace(/\.?$/, ".")} ${advice}` : message;
 }
 
 /**

@@ -6,6 +6,7 @@ import { builtInModel, type ModelOptions } from "./built-in-model.js";
 import { looksGenerated } from "./credentials.js";
 import type { TypedModel } from "./model.js";
 import { ModelError } from "./model-error.js";
+import { schemaInWords } from "./portable/schema.js";
 import type { Round, RoundRequest } from "./round.js";
 import { invalidRequest } from "./round-request.js";
 import type { Secrets } from "./secrets.js";
@@ -96,7 +97,7 @@ function promptText({ systemPrompt, messages, functions, hostedTools, jsonSchema
   if (functions.length + hostedTools.length > 0) throw invalidRequest("A command() model cannot use tools.");
   const turns: Message[] = systemPrompt ? [{ role: "system", content: systemPrompt }, ...messages] : messages;
   const blocks = turns.map((turn) => (turns.length > 1 ? `${turn.role}: ${textOf(turn)}` : textOf(turn)));
-  if (jsonSchema) blocks.push(`Answer with nothing but JSON that fits this schema:\n${JSON.stringify(jsonSchema)}`);
+  if (jsonSchema) blocks.push(schemaInWords(jsonSchema));
   return blocks.join("\n\n");
 }
 

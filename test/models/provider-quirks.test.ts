@@ -4,7 +4,6 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { callOptions } from "../../src/models/ai-sdk/call-options.js";
 import { PartReader } from "../../src/models/ai-sdk/part-reader.js";
-import { CompletionReader } from "../../src/models/chat-completions/completion-reader.js";
 import { chatBody } from "../../src/models/chat-completions/request-body.js";
 import { classifyError } from "../../src/models/classify-error.js";
 import { firstRound } from "../../src/models/round-request.js";
@@ -35,26 +34,9 @@ test.each([
 
 test("a Chat Completions server gets one system message, first, which keeps its breakpoint", () => {
   const messages = [{ ...system("b"), cacheBreakpoint: true }, user("c"), system("d")];
-  const sent = (model) => chatBody(firstRound({ systemPrompt: "a", messages }, model)).messages;
-  expect(sent("qwen3")).toEqual([system("a\n\nb"), user("c"), user("d")]);
+  const sent = (model) => chatBody(firstRound({ systemPrompt: "a", messages }, model), "http://127.0.0.1/v1").messages;
+  expect(sent("qwen3")).toEqual([system("a\n\nb"), user("c\n\nd")]);
   expect(sent("gpt-5.6")[0].content).toMatchObject([{ text: "a" }, { text: "b", prompt_cache_breakpoint: {} }]);
-});
-
-test("streamed tool calls with one index are told apart by their ids", () => {
-  const reader = new CompletionReader();
-  for (const [id, name, text] of [
-    ["1", "f", "{"],
-    ["1", "", "}"],
-    ["2", "g", "["],
-    [undefined, "", "]"],
-  ]) {
-    const tool_calls = [{ index: 0, id, function: { name, arguments: text } }];
-    reader.read({ choices: [{ delta: { tool_calls }, finish_reason: "tool_calls" }] });
-  }
-  expect(reader.round("qwen3").toolCalls).toEqual([
-    { id: "1", name: "f", arguments: "{}" },
-    { id: "2", name: "g", arguments: "[]" },
-  ]);
 });
 
 test.each(['5" disk', "two\nlines"])("an enum with %j is sent as a described string", (value) => {

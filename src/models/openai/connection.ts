@@ -1,4 +1,5 @@
 import type OpenAI from "openai";
+import { rememberBody } from "../fault.js";
 import type { ModelAccount } from "../model.js";
 import { ModelError } from "../model-error.js";
 import { headerSecrets, type Secrets, urlSecrets } from "../secrets.js";
@@ -41,7 +42,7 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
     }
     return {
       // `OpenAIClient` lists only enough of the SDK's client to catch a wrong argument at compile time.
-      client: async () => client as OpenAI,
+      client: async () => keepingErrorBodies(client) as OpenAI,
       secrets: () => [["apiKey", internalsOf(client).apiKey], ...urlSecrets(client.baseURL), ...clientHeaders(client)],
       account: (salt) => accountOf(clientAccount(client), salt),
     };
@@ -74,7 +75,7 @@ export function connection(options: ConnectionOptions, { foreign = false } = {})
         // The SDK would print a malformed event as it came, secrets and all.
         logLevel: process.env.OPENAI_LOG ? undefined : "off",
       });
-      built = { apiKey, baseURL, client };
+      built = { apiKey, baseURL, client: keepingErrorBodies(client) };
       return client;
     },
     secrets() {
@@ -100,12 +101,32 @@ interface ClientInternals {
   apiKey?: unknown;
   organization?: unknown;
   project?: unknown;
+  makeStatusError?(status: number, body: unknown, ...rest: unknown[]): object;
   _options?: { apiKey?: unknown; defaultHeaders?: object };
 }
 
 /** The SDK has no public way to read a client's headers, or to tell a fixed key from a token that it has fetched. */
 function internalsOf(client: OpenAIClient): ClientInternals {
   return client as ClientInternals;
+}
+
+const keeping = new WeakSet<OpenAIClient>();
+
+/**
+ * The SDK drops an error's body unless it has OpenAI's shape, and only this method of a client sees it. The errors that
+ * the client throws stay as they were, so its other users notice nothing.
+ */
+function keepingErrorBodies<Client extends OpenAIClient>(client: Client): Client {
+  const internals = internalsOf(client);
+  const { makeStatusError } = internals;
+  if (!makeStatusError || keeping.has(client)) return client;
+  keeping.add(client);
+  Reflect.set(internals, "makeStatusError", (status: number, body: unknown, ...rest: unknown[]) => {
+    const error = makeStatusError.call(client, status, body, ...rest);
+    rememberBody(error, body);
+    return error;
+  });
+  return client;
 }
 
 function clientHeaders(client: OpenAIClient): Secrets {
