@@ -2,10 +2,12 @@
 // Usage: node scripts/check-recordings.mjs FOLDER
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { CASES } from "./recordings/cases.mjs";
+import { CASES as OPENAI_CASES } from "./recordings/cases.mjs";
+import { COMPATIBLE_CASES } from "./recordings/compatible-cases.mjs";
 import { replay } from "./recordings/replay.mjs";
 import { shapeChecks } from "./recordings/shapes.mjs";
 
+const CASES = { ...OPENAI_CASES, ...COMPATIBLE_CASES };
 const counts = { passed: 0, failed: 0 };
 
 async function check(name, run) {
@@ -25,14 +27,17 @@ function fail(message) {
 
 const folder = process.argv[2];
 if (folder && existsSync(folder)) {
-  const files = readdirSync(folder).filter((file) => file.endsWith(".json"));
+  const compatible = existsSync(join(folder, "compatible")) ? readdirSync(join(folder, "compatible")) : [];
+  const files = [...readdirSync(folder), ...compatible.map((file) => `compatible/${file}`)].filter((file) =>
+    file.endsWith(".json"),
+  );
   const recordings = new Map();
   for (const name of new Set([...Object.keys(CASES), ...files.map((file) => file.slice(0, -".json".length))])) {
     await check(`replay ${name}`, async () => {
-      if (!Object.hasOwn(CASES, name))
-        fail("No outcome is stated for this file. Add one to scripts/recordings/cases.mjs.");
+      if (!Object.hasOwn(CASES, name)) fail("No outcome is stated for this file. Add one in scripts/recordings.");
       const { exchanges } = JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8"));
-      recordings.set(name, exchanges);
+      // The simulator imitates neither other servers nor hosted tools, so its traffic is not compared with these.
+      if (!name.startsWith("compatible/")) recordings.set(name, exchanges);
       await replay(exchanges, CASES[name]);
     });
   }

@@ -1,31 +1,11 @@
 // The right outcome of each recording. Long texts are read from the recording; everything else is stated here.
 import assert from "node:assert/strict";
 import { z } from "zod";
+import { equal, expectCall, tool } from "./expect-call.mjs";
 
-const equal = assert.deepEqual;
-const tool = (name, shape, run) => ({ type: "function", name, description: name, input: z.object(shape), run });
 const chunksOf = (events) =>
   events.filter(({ type }) => type === "response.output_text.delta").map(({ delta }) => delta);
 const idIn = (path) => /resp_\w+/.exec(path)[0];
-
-/** A call's response or error, with the chunks that it passed on and its usage as [input, output]. */
-async function call(model, request) {
-  const deltas = [];
-  const callbacks = { onTextDelta: (delta) => deltas.push(delta), signal: AbortSignal.timeout(20_000) };
-  const outcome = await model.respond({ userMessage: "Hello", ...callbacks, ...request }).catch((error) => error);
-  const { tokenUsage } = outcome;
-  return { ...outcome, message: outcome.message, deltas, usage: tokenUsage && [tokenUsage.input, tokenUsage.output] };
-}
-
-async function expectCall(model, request, expected) {
-  const outcome = await call(model, request);
-  if (!expected.code) equal(outcome.message, undefined);
-  for (const [field, wanted] of Object.entries(expected)) {
-    if (wanted instanceof RegExp) assert.match(outcome[field], wanted);
-    else equal({ [field]: outcome[field] }, { [field]: wanted });
-  }
-  return outcome;
-}
 
 const gives =
   (mode, expected, request) =>

@@ -42,7 +42,7 @@ export async function replay(exchanges, run) {
       recorded: exchanges.map(({ response }) => valuesOf(response)),
       paths: exchanges.map(({ request }) => request.path),
       openai: (mode, name = "gpt-5.6", options = {}) => openai(name, { ...settings, mode, ...options }),
-      chat: () => chatCompletions("gpt-4o-mini", { ...settings, stream: true }),
+      chat: (name = "gpt-4o-mini", stream = true) => chatCompletions(name, { ...settings, stream }),
       anthropic: () => aiSdk(createAnthropic(settings)("claude-sonnet-4-6")),
     });
     assert.deepEqual({ unexpected, unused: waiting.length }, { unexpected: [], unused: 0 });
