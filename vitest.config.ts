@@ -4,6 +4,8 @@ import { defineConfig } from "vitest/config";
 const LEASE = "test/engine/lease.test.ts";
 /** It keeps two cores busy for minutes, so it has a command of its own: `npm run test:large`. */
 const LARGE_MAP = "test/workloads/large-map.test.ts";
+/** It installs a real model server, so it has a command of its own: `npm run test:llama`. */
+const LLAMA_CPP = "test/llama-cpp/llama-cpp.test.ts";
 
 const shared = {
   maxConcurrency: 4,
@@ -24,12 +26,13 @@ export default defineConfig({
           ...shared,
           name: "all",
           include: ["test/**/*.test.ts"],
-          exclude: [LEASE, LARGE_MAP],
+          exclude: [LEASE, LARGE_MAP, LLAMA_CPP],
           sequence: { groupOrder: 1 },
         },
       },
       { test: { ...shared, name: "alone", include: [LEASE], sequence: { groupOrder: 2 } } },
       { test: { ...shared, name: "large", include: [LARGE_MAP], sequence: { groupOrder: 3 } } },
+      { test: { ...shared, name: "llama", include: [LLAMA_CPP], sequence: { groupOrder: 4 } } },
     ],
   },
 });
