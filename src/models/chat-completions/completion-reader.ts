@@ -8,12 +8,12 @@ import { billedUsage } from "./billed-usage.js";
 import { CallList } from "./call-list.js";
 import { END_OF_STREAM } from "./read-reply.js";
 import {
+  checkReply,
   citationsIn,
   describeMisfit,
   type Part,
   type Reply,
   reasoningIn,
-  replyShape,
   type Turn,
   thoughtsIn,
 } from "./reply-shape.js";
@@ -124,7 +124,7 @@ export class CompletionReader {
     this.#usage = body.usage ?? (isObject(body.x_groq) ? body.x_groq.usage : undefined) ?? this.#usage;
     const isError = body.error || (!body.choices && (body.message || body.detail || body.errors));
     if (isError) throw classifyError(body, this.#source);
-    const { data, error } = replyShape.safeParse(body);
+    const { data, error } = checkReply(body);
     if (data) return data;
     const what = `Restage cannot read this reply: ${describeMisfit(error, body)}. It reads text and function calls.`;
     throw new ModelError("no_answer", `${this.#source}: ${what}`);

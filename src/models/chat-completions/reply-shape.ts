@@ -35,7 +35,7 @@ const turn = z.looseObject({
 });
 
 /** A whole completion, or one chunk of a stream. Counts and sources are read apart, and never spoil an answer. */
-export const replyShape = z.object({
+const replyShape = z.object({
   choices: z
     .array(
       z.object({
@@ -56,6 +56,14 @@ export type Reply = z.infer<typeof replyShape>;
 export type Turn = z.infer<typeof turn>;
 export type Part = z.infer<typeof part>;
 export type CallPiece = z.infer<typeof callPiece>;
+
+let compiled: typeof replyShape | undefined;
+
+/** Every chunk is checked, so the check is compiled, at first use. */
+export function checkReply(body: unknown): z.ZodSafeParseResult<Reply> {
+  compiled ??= z.compile(replyShape);
+  return compiled.safeParse(body);
+}
 
 /** Says where a reply departs from its shape. The value itself is left out, since it may be large. */
 export function describeMisfit({ issues: [issue] }: z.ZodError, reply: unknown): string {
