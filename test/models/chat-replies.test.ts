@@ -146,3 +146,16 @@ test("what a listener throws is not taken for the server's fault", async () => {
   };
   await expect(model().respond({ userMessage: "Hi", onTextDelta })).rejects.toBe(mine);
 });
+
+test("an error with nothing in it, as gateways put beside an answer, is none", async () => {
+  const error = { message: "", type: "", code: null };
+  expect((await outcomeOf(whole({ content: "4" }, { error }))).output).toBe("4");
+});
+
+test("whole messages in a stream add only what is new, and are an error if they disagree", async () => {
+  const message = (content) => ({ choices: [{ message: { content } }] });
+  const repeated = await outcomeOf(streamed(delta({ content: "4" }), message("4"), message("42"), STOP));
+  expect([repeated.output, repeated.heard.text]).toEqual(["42", ["4", "2"]]);
+  expect((await outcomeOf(streamed(message("4"), message("2"), STOP))).code).toBe("no_answer");
+  expect((await outcomeOf({ events: [message("4"), message("42")] })).code).toBe("transient");
+});

@@ -29,6 +29,9 @@ const STOPS: [RegExp, Round["stop"]][] = [
 
 const stopFor = (reason: string) => STOPS.find(([spellings]) => spellings.test(reason))?.[1];
 
+/** Some gateways put an error whose fields are all empty beside every answer. */
+const isReported = (error: unknown) => Boolean(error) && (!isObject(error) || Object.values(error).some(Boolean));
+
 /** Adds up a stream's chunks. A whole completion reads as a single chunk. */
 export class CompletionReader {
   readonly #source: string;
@@ -65,17 +68,16 @@ export class CompletionReader {
     const choice = reply.choices?.find(({ index }) => !index);
     const turn = (this.#listeners ? (choice?.delta ?? choice?.message) : (choice?.message ?? choice?.delta)) ?? {};
     const isWhole = turn === choice?.message;
-    // Some servers end a stream with the whole message once more.
-    if (!(isWhole && this.#hasChunks)) this.#readTurn(turn, isWhole);
+    this.#readTurn(isWhole && this.#hasChunks ? this.#newsIn(turn) : turn, isWhole);
+    if (choice) this.#isWhole = isWhole && !this.#hasChunks;
     this.#hasChunks ||= choice !== undefined;
-    this.#isWhole ||= isWhole;
     this.#isCounted = Boolean(reply.usage) && !turn.content;
     for (const citation of citationsIn(reply, turn)) this.#cite(citation);
     // A gateway may close with "stop" after passing on the true reason.
     if (choice?.finish_reason && stopFor(this.#finishReason || "stop") === "done") {
       this.#finishReason = choice.finish_reason;
     }
-    if (choice?.error) throw classifyError(choice.error, this.#source);
+    if (isReported(choice?.error)) throw classifyError(choice?.error, this.#source);
   }
 
   /** Adds what has been read to an error. Once there was output, the call has been billed. */
@@ -122,12 +124,25 @@ export class CompletionReader {
     const body = Array.isArray(value) ? value[0] : value;
     if (!isObject(body)) return {};
     this.#usage = body.usage ?? (isObject(body.x_groq) ? body.x_groq.usage : undefined) ?? this.#usage;
-    const isError = body.error || (!body.choices && (body.message || body.detail || body.errors));
+    const isError = isReported(body.error) || (!body.choices && (body.message || body.detail || body.errors));
     if (isError) throw classifyError(body, this.#source);
     const { data, error } = checkReply(body);
     if (data) return data;
-    const what = `Restage cannot read this reply: ${describeMisfit(error, body)}. It reads text and function calls.`;
-    throw new ModelError("no_answer", `${this.#source}: ${what}`);
+    throw this.#unreadable(`${describeMisfit(error, body)}. It reads text and function calls`);
+  }
+
+  #unreadable(why: string): ModelError {
+    return new ModelError("no_answer", `${this.#source}: Restage cannot read this reply: ${why}.`);
+  }
+
+  /** Some servers end a stream with the whole message, or send all of it so far in each chunk. */
+  #newsIn({ content, tool_calls }: Turn): Turn {
+    const calls = this.#calls.calls.length === 0 ? tool_calls : undefined;
+    if (!content) return { tool_calls: calls };
+    if (typeof content === "string" && content.startsWith(this.#written)) {
+      return { content: content.slice(this.#written.length), tool_calls: calls };
+    }
+    throw this.#unreadable("its stream holds a message that differs from the chunks before it");
   }
 
   #readTurn(turn: Turn, isWhole: boolean): void {
