@@ -13,13 +13,15 @@ import {
   type TypedModel,
 } from "./model.js";
 import { amendError, ModelError } from "./model-error.js";
-import { type Round, type RoundRequest, roundFailure } from "./round.js";
+import { isEmptyAfterTool, type Round, type RoundRequest, roundFailure } from "./round.js";
 import { firstRound, invalidRequest } from "./round-request.js";
 import { AnswerScrubber, hostedToolSecrets, type Secrets, scrubError } from "./secrets.js";
 import { decodeToolCall, runToolCall } from "./tool-calls.js";
 import { withWellFormedArguments, withWellFormedText } from "./well-formed.js";
 
 const DEFAULT_MAX_ROUNDS = 20;
+/** How often one tool loop asks again after an empty turn. */
+const MAX_EMPTY_TURNS = 2;
 
 export interface ModelOptions {
   /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
@@ -72,6 +74,7 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
   const feed = new AnswerFeed(request);
   const added: Message[] = [];
   const usages: (TokenUsage | undefined)[] = [];
+  let emptyTurns = 0;
 
   for (;;) {
     const messages = [...first.messages, ...added].map(withWellFormedArguments);
@@ -91,6 +94,12 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
       rawResponseId: responseId,
       ...(added.length > 0 && { messages: added }),
     });
+    if (isEmptyAfterTool(round, next)) {
+      if (runsTools && emptyTurns++ < MAX_EMPTY_TURNS && usages.length < maxRounds) continue;
+      // A caller that runs the tools itself, as a stage does, counts its own attempts.
+      const code = runsTools ? "no_answer" : "transient";
+      throw new ModelError(code, "The model ended with an empty turn after its tool ran.", details);
+    }
     if (round.toolCalls.length === 0) return { ...(await readOutput(answer, outputSchema, details)), ...response() };
 
     const calls = round.toolCalls.map((call) => decodeToolCall(functions, call));
@@ -127,7 +136,7 @@ async function runRound(provider: Provider, request: RoundRequest, feed: AnswerF
     const round = scrubber.json(raw);
     if (request.functions.length === 0) round.toolCalls = [];
     const failure = roundFailure(round);
-    if (failure) throw failure;
+    if (failure && !isEmptyAfterTool(round, request)) throw failure;
     return round;
   } catch (error) {
     signal?.throwIfAborted();

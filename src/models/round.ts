@@ -1,7 +1,8 @@
 import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import type { HostedTool, LlmRequest } from "./model.js";
-import { ModelError } from "./model-error.js";
+import { ModelError, type ModelErrorDetails } from "./model-error.js";
+import { splitUnopenedThinking } from "./think-tags.js";
 
 export interface FunctionDeclaration {
   name: string;
@@ -57,6 +58,26 @@ export function roundFailure(round: Round): ModelError | undefined {
     case "done":
       return empty ? new ModelError("no_answer", "The model finished without an answer.", details) : undefined;
   }
+}
+
+/** Models sometimes end with an empty turn once their tool has run, and mostly answer when they are asked again. */
+export function isEmptyAfterTool({ text, answer = text, toolCalls, stop }: Round, { messages }: RoundRequest): boolean {
+  return stop === "done" && toolCalls.length === 0 && answer.trim() === "" && messages.at(-1)?.role === "tool";
+}
+
+/** Takes reasoning that only a closing tag marks out of the answer. It stays in `text`, which has been streamed. */
+export function withoutUnopenedThinking(round: Round, { jsonSchema }: RoundRequest): Round {
+  const late = round.reasoning ? undefined : splitUnopenedThinking(round.answer ?? round.text, Boolean(jsonSchema));
+  return late ? { ...round, answer: late.text, reasoning: late.reasoning } : round;
+}
+
+export function unreadableReply(source: string, why: string, details?: ModelErrorDetails): ModelError {
+  return new ModelError("no_answer", `${source}: Restage cannot read this reply: ${why}.`, details);
+}
+
+export function unsupportedOutput(source: string, what: string, details: ModelErrorDetails): ModelError {
+  const message = `${source}: the model answered with ${what}, which Restage does not support. It reads text and function calls, so leave out the tool or setting that asks for this.`;
+  return new ModelError("invalid_request", message, details);
 }
 
 /** A `TokenUsage` without the counts that the provider left out, or nothing if it left out a total. */

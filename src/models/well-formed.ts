@@ -1,5 +1,6 @@
 import { wellFormed } from "../protocol/text.js";
 import type { Message } from "../protocol/transcript.js";
+import { parseJson } from "./answer.js";
 
 /** Escaped backslashes and whole pairs are matched only to be passed over. The group is a half that stands alone. */
 const SURROGATE_ESCAPE = /\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})/gi;
@@ -33,6 +34,17 @@ export function withWellFormedArguments(message: Message): Message {
     arguments: call.arguments.replace(SURROGATE_ESCAPE, (match, half) => (half ? "\\ufffd" : match)),
   }));
   return { ...message, toolCalls };
+}
+
+/**
+ * A call's arguments as they are sent back. Servers take only a JSON object there, whatever the tool's schema is and
+ * whatever the model wrote. The call's result tells the model if its arguments were not JSON.
+ */
+export function argumentsObject(written: string): { value: object; text: string } {
+  const parsed = parseJson(written);
+  if (isPlain(parsed) && !Array.isArray(parsed)) return { value: parsed, text: written };
+  const value = parsed === undefined ? {} : { value: parsed };
+  return { value, text: JSON.stringify(value) };
 }
 
 function isPlain(value: unknown): value is object {

@@ -84,3 +84,71 @@ test("a system note in the middle of a conversation reaches Anthropic", async ()
   expect(sim.ledger[0].request.body.messages.at(-1)).toMatchObject({ role: "user", content });
   expect(model.provider).toBe("anthropic");
 });
+
+const now = { type: "function", name: "now", description: "The time.", input: z.object({}), run: () => "noon" };
+
+test("thinking, text, thinking and a call go back to Anthropic in that order", async () => {
+  const { sim, model } = await serve(ANTHROPIC);
+  const toolCalls = [{ name: "now", arguments: '{"a" b' }];
+  sim.next({ reasoning: "One.", text: "Looking.", laterReasoning: "Two.", toolCalls });
+  expect(await model.respond({ ...ask, tools: [now] })).toMatchObject({ reasoning: "One.\n\nTwo." });
+  expect(sim.ledger[1].request.body.messages[1].content).toEqual([
+    { type: "thinking", thinking: "One.", signature: "signed" },
+    { type: "text", text: "Looking." },
+    { type: "thinking", thinking: "Two.", signature: "signed" },
+    { type: "tool_use", id: "toolu_0", name: "now", input: {} },
+  ]);
+});
+
+function streaming(parts, { specificationVersion = "v2", usage = {} } = {}) {
+  const finish = { type: "finish", finishReason: "stop", usage };
+  const doStream = vi.fn(async () => ({ stream: ReadableStream.from([...parts, finish]) }));
+  return { model: aiSdk({ specificationVersion, provider: "other", modelId: "open", doStream }), doStream };
+}
+
+test("reasoning in tags, sources and tokens that are counted apart are all read", async () => {
+  const page = { type: "source", url: "https://example.com/", title: "A" };
+  const file = { type: "source", title: "Terms", providerMetadata: { other: { fileId: "file_1" } } };
+  const text = ["<think>Hm.</th", "ink> Hi."].map((delta) => ({ type: "text-delta", delta }));
+  const usage = { inputTokens: 10, outputTokens: 2, reasoningTokens: 300, totalTokens: 312 };
+  expect(await streaming([page, ...text, page, file], { usage }).model.respond(ask)).toMatchObject({
+    output: "Hi.",
+    reasoning: "Hm.",
+    citations: [{ url: page.url }, { fileId: "file_1" }],
+    tokenUsage: { input: 10, output: 302, reasoning: 300 },
+  });
+});
+
+test.each([
+  [{ type: "file", mediaType: "image/png", data: "AAAA" }, /image\/png.*not support/],
+  [{ type: "text-delta", delta: [{ text: "Hi." }] }, /cannot read/],
+])("%j is an error that says why", async (part, words) => {
+  expect((await failure(streaming([part]).model.respond(ask))).message).toMatch(words);
+});
+
+test("a tool's images and files are sent in each version's form", async () => {
+  const attachments = [
+    { type: "image", url: "data:image/png;base64,AAAA" },
+    { type: "file", url: "data:application/pdf;base64,BBBB", filename: "a.pdf" },
+  ];
+  const messages = [
+    { role: "user", content: "Look." },
+    { role: "assistant", content: "", toolCalls: [{ id: "c1", name: "now", arguments: "{}" }] },
+    { role: "tool", toolCallId: "c1", name: "now", content: "Found.", attachments },
+  ];
+  const { sim, model } = await serve(ANTHROPIC);
+  await model.respond({ messages });
+  expect(sim.ledger[0].request.toolResults[0].output).toMatchObject([
+    { type: "text", text: "Found." },
+    { type: "image", source: { media_type: "image/png", data: "AAAA" } },
+    { type: "document", source: { data: "BBBB" } },
+  ]);
+  for (const [specificationVersion, image] of [
+    ["v2", { type: "media", data: "AAAA" }],
+    ["v4", { type: "file", data: { type: "data", data: "AAAA" } }],
+  ]) {
+    const { model, doStream } = streaming([{ type: "text-delta", delta: "Hi." }], { specificationVersion });
+    await model.respond({ messages });
+    expect(doStream.mock.calls[0][0].prompt[2].content[0].output.value[1]).toMatchObject(image);
+  }
+});

@@ -6,13 +6,17 @@ const STOP_REASONS = { max_output_tokens: "max_tokens" };
 function blocks(reply) {
   const text = reply.json === undefined ? (reply.text ?? reply.refusal) : JSON.stringify(reply.json);
   const chunks = reply.chunks ?? (text ? [text] : []);
-  const thinking = [
-    { type: "thinking_delta", thinking: reply.reasoning },
-    { type: "signature_delta", signature: "signed" },
+  const thought = (thinking) => [
+    { type: "thinking", thinking: "" },
+    [
+      { type: "thinking_delta", thinking },
+      { type: "signature_delta", signature: "signed" },
+    ],
   ];
   return [
-    ...(reply.reasoning ? [[{ type: "thinking", thinking: "" }, thinking]] : []),
+    ...(reply.reasoning ? [thought(reply.reasoning)] : []),
     ...(chunks.length > 0 ? [[{ type: "text", text: "" }, chunks.map((text) => ({ type: "text_delta", text }))]] : []),
+    ...(reply.laterReasoning ? [thought(reply.laterReasoning)] : []),
     ...(reply.toolCalls ?? []).map(({ name, arguments: input }, index) => [
       { type: "tool_use", id: `toolu_${index}`, name, input: {} },
       [{ type: "input_json_delta", partial_json: typeof input === "string" ? input : JSON.stringify(input) }],

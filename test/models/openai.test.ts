@@ -146,7 +146,7 @@ test("reasoning is carried across rounds with nothing stored at the provider", a
   expect(body.previous_response_id).toBeUndefined();
   expect(body.input.slice(1, 3)).toEqual([
     { type: "reasoning", summary: [], encrypted_content: expect.any(String) },
-    { role: "assistant", content: "Looking.", phase: "commentary" },
+    { type: "message", role: "assistant", content: "Looking.", phase: "commentary" },
   ]);
   await model.respond({ ...ask, tools: [lookup], model: "gpt-4.1" });
   expect(sim.ledger[2].request.body.include).toBeUndefined();

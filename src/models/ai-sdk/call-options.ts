@@ -1,10 +1,10 @@
-import type { AssistantMessage, ContentPart, Message } from "../../protocol/transcript.js";
-import { parseJson } from "../answer.js";
+import type { Attachment, ContentPart, Message, ToolMessage } from "../../protocol/transcript.js";
 import { cacheBreakpoints } from "../cache-breakpoints.js";
 import type { RoundRequest } from "../round.js";
 import { invalidRequest } from "../round-request.js";
 import { withSystemFirst } from "../system-first.js";
-import { type AiSdkLanguageModel, originOf, type RoundState } from "./language-model.js";
+import { type AiSdkLanguageModel, originOf } from "./language-model.js";
+import { turnParts } from "./turn-state.js";
 
 type Json = Record<string, unknown>;
 
@@ -58,41 +58,49 @@ function contentOf(message: Message, model: AiSdkLanguageModel): string | Json[]
       if (typeof message.content === "string") return [{ type: "text", text: message.content }];
       return message.content.map((part) => userPart(part, model));
     case "assistant":
-      return assistantParts(message, model);
+      return turnParts(message, originOf(model));
     case "tool": {
-      const output = { type: message.isError ? "error-text" : "text", value: message.content };
+      const output = toolOutput(message, model);
       return [{ type: "tool-result", toolCallId: message.toolCallId, toolName: message.name, output }];
     }
   }
 }
 
-function assistantParts(message: AssistantMessage, model: AiSdkLanguageModel): Json[] {
-  // Only this provider writes a state with this origin.
-  const written = message.providerState as RoundState | undefined;
-  const state = written?.origin === originOf(model) ? written : undefined;
-  return [
-    ...(state?.reasoning ?? []).map((part) => ({ type: "reasoning", ...part })),
-    ...(message.content ? [{ type: "text", text: message.content }] : []),
-    ...(message.toolCalls ?? []).map((call) => {
-      // Providers take only an object here, whatever the tool's schema is and whatever the model wrote.
-      const value = parseJson(call.arguments) ?? call.arguments;
-      const input = typeof value === "object" && !Array.isArray(value) ? value : { value };
-      const providerOptions = state?.calls[call.id];
-      return { type: "tool-call", toolCallId: call.id, toolName: call.name, input, providerOptions };
-    }),
-  ];
+function toolOutput({ content, attachments = [], isError }: ToolMessage, model: AiSdkLanguageModel): Json {
+  if (attachments.length === 0) return { type: isError ? "error-text" : "text", value: content };
+  const text = content ? [{ type: "text", text: content }] : [];
+  return { type: "content", value: [...text, ...attachments.map((part) => toolFile(part, model))] };
+}
+
+/** Each version of the specification has its own form for a file in a tool's result. */
+function toolFile(part: Attachment, model: AiSdkLanguageModel): Json {
+  if (model.specificationVersion === "v4") return userPart(part, model);
+  const { mediaType, filename, base64, url } = fileOf(part);
+  if (model.specificationVersion === "v3") {
+    const form = base64 ? { type: `${part.type}-data`, data: base64 } : { type: `${part.type}-url`, url };
+    return { ...form, mediaType, filename };
+  }
+  if (!base64) throw invalidRequest("An AI SDK model of specification v2 takes a tool's file only as a data URL.");
+  return { type: "media", data: base64, mediaType };
 }
 
 function userPart(part: ContentPart, { specificationVersion }: AiSdkLanguageModel): Json {
   if (part.type === "text") return part;
-  if (!part.url) throw invalidRequest("aiSdk() takes a file by its url, not by a fileId.");
-  const [, inlineType, base64] = /^data:([^;,]+)[^,]*;base64,(.*)$/s.exec(part.url) ?? [];
-  if (!base64 && part.url.startsWith("data:")) throw invalidRequest("aiSdk() takes a data URL only in base64.");
-  const tagged = base64 ? { type: "data", data: base64 } : { type: "url", url: new URL(part.url) };
+  const { mediaType, filename, base64, url } = fileOf(part);
+  const tagged = base64 ? { type: "data", data: base64 } : { type: "url", url: new URL(url) };
   return {
     type: "file",
-    mediaType: inlineType ?? (part.type === "image" ? "image/*" : "application/pdf"),
-    filename: part.type === "file" ? part.filename : undefined,
+    mediaType,
+    filename,
     data: specificationVersion === "v4" ? tagged : (tagged.data ?? tagged.url),
   };
+}
+
+function fileOf(part: Attachment): { mediaType: string; filename?: string; base64?: string; url: string } {
+  const { url } = part;
+  if (!url) throw invalidRequest("aiSdk() takes a file by its url, not by a fileId.");
+  const [, inlineType, base64] = /^data:([^;,]+)[^,]*;base64,(.*)$/s.exec(url) ?? [];
+  if (!base64 && url.startsWith("data:")) throw invalidRequest("aiSdk() takes a data URL only in base64.");
+  const mediaType = inlineType ?? (part.type === "image" ? "image/*" : "application/pdf");
+  return { mediaType, filename: part.type === "file" ? part.filename : undefined, base64, url };
 }

@@ -1,7 +1,7 @@
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import { classifyError, midStream } from "../classify-error.js";
 import type { TypedModel } from "../model.js";
-import type { Round, RoundRequest } from "../round.js";
+import { type Round, type RoundRequest, withoutUnopenedThinking } from "../round.js";
 import { headerSecrets, type Secrets } from "../secrets.js";
 import { callOptions } from "./call-options.js";
 import { type AiSdkLanguageModel, originOf, type StreamPart } from "./language-model.js";
@@ -14,13 +14,13 @@ export function aiSdk(model: AiSdkLanguageModel, { concurrency }: ModelOptions =
   }
 
   async function round(request: RoundRequest): Promise<Round> {
-    const reader = new PartReader(request);
+    const reader = new PartReader(request, model.modelId);
     try {
       for await (const part of parts(model, request)) reader.read(part);
     } catch (error) {
-      throw midStream(error, { text: reader.text });
+      throw midStream(error, { text: reader.text }, reader.started);
     }
-    return reader.round(originOf(model), model.modelId);
+    return withoutUnopenedThinking(reader.round(originOf(model)), request);
   }
 
   // The SDK names a provider with its API, as in "anthropic.messages".

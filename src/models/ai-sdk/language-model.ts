@@ -10,9 +10,18 @@ export type ProviderMetadata = Record<string, Record<string, unknown>>;
 
 /** The parts of a stream that matter here. Where versions differ, the first form is v2's. */
 export type StreamPart = { providerMetadata?: ProviderMetadata } & (
-  | { type: "text-delta"; delta: string }
-  | { type: "reasoning-start" | "reasoning-delta" | "reasoning-end"; id: string; delta?: string }
-  | { type: "tool-call"; toolCallId: string; toolName: string; input: string; providerExecuted?: boolean }
+  | { type: `${"text" | "reasoning"}-${"start" | "delta" | "end"}`; id: string; delta?: string }
+  | { type: "tool-call"; toolCallId: string; toolName: string; input: unknown; providerExecuted?: boolean }
+  | {
+      type: "tool-result";
+      toolCallId: string;
+      toolName: string;
+      result: unknown;
+      isError?: boolean;
+      preliminary?: boolean;
+    }
+  | { type: "tool-approval-request" }
+  | { type: "file"; mediaType: string }
   | { type: "source"; url?: string; title?: string; filename?: string }
   | { type: "error"; error: unknown }
   | { type: "finish"; finishReason: string | { unified: string; raw?: string }; usage: FlatUsage | NestedUsage }
@@ -21,6 +30,7 @@ export type StreamPart = { providerMetadata?: ProviderMetadata } & (
 export interface FlatUsage {
   inputTokens?: number;
   outputTokens?: number;
+  totalTokens?: number;
   reasoningTokens?: number;
   cachedInputTokens?: number;
 }
@@ -28,13 +38,6 @@ export interface FlatUsage {
 export interface NestedUsage {
   inputTokens: { total?: number; cacheRead?: number; cacheWrite?: number };
   outputTokens: { total?: number; reasoning?: number };
-}
-
-/** What a round must be sent back: signed reasoning, and the signatures that some providers put on calls. */
-export interface RoundState {
-  origin: string;
-  reasoning: { text: string; providerOptions?: ProviderMetadata }[];
-  calls: Record<string, ProviderMetadata>;
 }
 
 export function originOf({ provider, modelId }: AiSdkLanguageModel): string {

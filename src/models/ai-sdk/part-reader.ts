@@ -1,11 +1,16 @@
 import type { ToolCall } from "../../protocol/transcript.js";
 import type { TokenUsage } from "../../protocol/usage.js";
 import { type Listeners, PARAGRAPH } from "../answer-feed.js";
+import { billedUsage } from "../chat-completions/billed-usage.js";
 import { ModelError } from "../model-error.js";
-import { type Round, tokenUsage } from "../round.js";
-import type { FlatUsage, NestedUsage, RoundState, StreamPart } from "./language-model.js";
+import { type Round, tokenUsage, unreadableReply, unsupportedOutput } from "../round.js";
+import { type SplitText, ThinkSplitter } from "../think-tags.js";
+import { argumentsObject } from "../well-formed.js";
+import type { FlatUsage, NestedUsage, StreamPart } from "./language-model.js";
+import { type TurnPart, turnState } from "./turn-state.js";
 
-type Finish = Extract<StreamPart, { type: "finish" }>;
+type Part<Type> = Extract<StreamPart, { type: Type }>;
+type Passage = Extract<StreamPart, { id: string }>;
 
 /** By the provider's own reason where the common one hides a difference, and else by the common one. */
 const STOPS: Record<string, Round["stop"] | undefined> = {
@@ -19,53 +24,75 @@ const STOPS: Record<string, Round["stop"] | undefined> = {
 /** Adds up the parts of one stream. */
 export class PartReader {
   text = "";
-  #finish: Finish | undefined;
+  #reasoning = "";
+  /** What the last chunk of reasoning came from. */
+  #lastThought: object | undefined;
+  #finish: Part<"finish"> | undefined;
+  #fileType: string | undefined;
+  #awaitsApproval = false;
   readonly #toolCalls: ToolCall[] = [];
-  readonly #reasoning = new Map<string, RoundState["reasoning"][number]>();
-  readonly #calls: RoundState["calls"] = {};
+  readonly #turn: TurnPart[] = [];
+  readonly #open = { text: new Map<string, TurnPart>(), reasoning: new Map<string, TurnPart>() };
+  readonly #splitter = new ThinkSplitter();
   readonly #listeners: Listeners;
-  #lastReasoning: string | undefined;
+  readonly #source: string;
 
-  constructor(listeners: Listeners) {
+  constructor(listeners: Listeners, source: string) {
     this.#listeners = listeners;
+    this.#source = source;
+  }
+
+  get started(): boolean {
+    return this.#turn.length > 0;
   }
 
   read(part: StreamPart): void {
+    const providerOptions = part.providerMetadata;
     switch (part.type) {
+      case "text-start":
       case "text-delta":
-        this.text += part.delta;
-        if (part.delta) this.#listeners.onTextDelta?.(part.delta);
-        break;
-      case "source":
-        this.#listeners.onCitation?.({ url: part.url, title: part.title, filename: part.filename });
+      case "text-end":
+        this.#extend("text", part);
+        if (part.delta) this.#pass(this.#splitter.push(part.delta));
         break;
       case "reasoning-start":
       case "reasoning-delta":
-      case "reasoning-end": {
-        const { text = "", providerOptions } = this.#reasoning.get(part.id) ?? {};
-        this.#reasoning.set(part.id, {
-          text: text + (part.delta ?? ""),
-          providerOptions: part.providerMetadata ?? providerOptions,
-        });
-        if (!part.delta) break;
-        this.#listeners.onReasoningDelta?.(
-          (this.#lastReasoning ?? part.id) === part.id ? part.delta : PARAGRAPH + part.delta,
-        );
-        this.#lastReasoning = part.id;
+      case "reasoning-end":
+        this.#reason(this.#extend("reasoning", part), part.delta);
+        break;
+      case "source": {
+        const fileId = Object.values(providerOptions ?? {})[0]?.fileId as string | undefined;
+        this.#listeners.onCitation?.({ url: part.url, title: part.title, filename: part.filename, fileId });
         break;
       }
-      case "tool-call":
-        if (part.providerExecuted) break;
-        this.#toolCalls.push({ id: part.toolCallId, name: part.toolName, arguments: part.input });
-        if (part.providerMetadata) this.#calls[part.toolCallId] = part.providerMetadata;
+      case "tool-call": {
+        const { type, toolCallId, toolName, providerExecuted } = part;
+        const written = typeof part.input === "string" ? part.input : JSON.stringify(part.input ?? {});
+        if (!providerExecuted) this.#toolCalls.push({ id: toolCallId, name: toolName, arguments: written });
+        const hosted = providerExecuted && { toolName, providerExecuted, input: argumentsObject(written).value };
+        this.#turn.push({ type, toolCallId, providerOptions, ...hosted });
+        break;
+      }
+      case "tool-result": {
+        const { type, toolCallId, toolName, result: value, isError, preliminary } = part;
+        const output = { type: isError ? "error-json" : "json", value };
+        if (!preliminary) this.#turn.push({ type, toolCallId, toolName, output, providerOptions });
+        break;
+      }
+      case "file":
+        this.#fileType = part.mediaType;
+        break;
+      case "tool-approval-request":
+        this.#awaitsApproval = true;
         break;
       case "finish":
         this.#finish = part;
     }
   }
 
-  round(origin: string, source: string): Round {
-    const finish = this.#finish;
+  round(origin: string): Round {
+    this.#pass(this.#splitter.end());
+    const [finish, source, toolCalls] = [this.#finish, this.#source, this.#toolCalls];
     const known = { text: this.text, tokenUsage: finish && usageOf(finish) };
     const reason = finish?.finishReason ?? "none";
     const { unified, raw = unified } = typeof reason === "string" ? { unified: reason } : reason;
@@ -75,10 +102,39 @@ export class PartReader {
     }
     const stop = STOPS[raw] ?? STOPS[unified];
     if (!stop) throw new ModelError("transient", `${source}: the answer is unfinished (finish reason: ${raw}).`, known);
-    const reasoning = [...this.#reasoning.values()];
-    const hasState = reasoning.length > 0 || Object.keys(this.#calls).length > 0;
-    const providerState: RoundState | undefined = hasState ? { origin, reasoning, calls: this.#calls } : undefined;
-    return { ...known, toolCalls: this.#toolCalls, stop, providerState };
+    if (this.#awaitsApproval) throw unsupportedOutput(source, "a request to approve a hosted tool", known);
+    if (this.#fileType && this.text.trim() === "" && toolCalls.length === 0) {
+      throw unsupportedOutput(source, `a file of type "${this.#fileType}"`, known);
+    }
+    return { ...known, reasoning: this.#reasoning, toolCalls, stop, providerState: turnState(this.#turn, origin) };
+  }
+
+  /** Some providers give every passage the same id, so a start always begins a new one. */
+  #extend(type: "text" | "reasoning", { type: event, id, delta, providerMetadata }: Passage): TurnPart {
+    if (typeof (delta ?? "") !== "string") throw unreadableReply(this.#source, `a ${event} part holds no text`);
+    let passage = event.endsWith("start") ? undefined : this.#open[type].get(id);
+    if (!passage) {
+      passage = { type, text: "" };
+      this.#open[type].set(id, passage);
+      this.#turn.push(passage);
+    }
+    passage.text += delta ?? "";
+    if (providerMetadata) passage.providerOptions = providerMetadata;
+    return passage;
+  }
+
+  #pass({ reasoning, text }: SplitText): void {
+    this.#reason(this.#splitter, reasoning);
+    this.text += text;
+    if (text) this.#listeners.onTextDelta?.(text);
+  }
+
+  #reason(thought: object, delta: string | undefined): void {
+    if (!delta) return;
+    const chunk = (this.#lastThought ?? thought) === thought ? delta : PARAGRAPH + delta;
+    this.#lastThought = thought;
+    this.#reasoning += chunk;
+    this.#listeners.onReasoningDelta?.(chunk);
   }
 }
 
@@ -86,15 +142,19 @@ function isNested(usage: FlatUsage | NestedUsage): usage is NestedUsage {
   return typeof usage.inputTokens === "object";
 }
 
-function usageOf({ usage, providerMetadata }: Finish): TokenUsage | undefined {
+function usageOf({ usage, providerMetadata }: Part<"finish">): TokenUsage | undefined {
   if (isNested(usage)) {
     const { total: input, cacheRead, cacheWrite } = usage.inputTokens;
     const { total: output, reasoning } = usage.outputTokens;
-    return tokenUsage({ input, output, reasoning, cacheRead, cacheWrite });
+    const counts = { cached_tokens: cacheRead, cache_creation_input_tokens: cacheWrite, reasoning_tokens: reasoning };
+    return billedUsage({ prompt_tokens: input, completion_tokens: output, ...counts });
   }
   const { inputTokens, outputTokens: output, reasoningTokens: reasoning, cachedInputTokens: cacheRead } = usage;
   const anthropic = providerMetadata?.anthropic;
-  if (!anthropic || inputTokens === undefined) return tokenUsage({ input: inputTokens, output, reasoning, cacheRead });
+  if (!anthropic || inputTokens === undefined) {
+    const counts = { cached_tokens: cacheRead, reasoning_tokens: reasoning, total_tokens: usage.totalTokens };
+    return billedUsage({ prompt_tokens: inputTokens, completion_tokens: output, ...counts });
+  }
   // In v2, Anthropic's input count still leaves out what was read from the cache or written to it.
   const cacheWrite = Number(anthropic.cacheCreationInputTokens ?? 0);
   return tokenUsage({ input: inputTokens + (cacheRead ?? 0) + cacheWrite, output, reasoning, cacheRead, cacheWrite });

@@ -3,7 +3,8 @@ import { AnswerFeed } from "../answer-feed.js";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import type { BackgroundResponses, ModelName, TypedModel } from "../model.js";
 import { ModelError } from "../model-error.js";
-import type { Round, RoundRequest } from "../round.js";
+import { portableRequest } from "../portable/index.js";
+import { type Round, type RoundRequest, withoutUnopenedThinking } from "../round.js";
 import { AnswerScrubber, hostedToolSecrets, scrubError } from "../secrets.js";
 import { createInBackground } from "./background.js";
 import { type Connection, type ConnectionOptions, connection } from "./connection.js";
@@ -55,12 +56,17 @@ export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel
   }
 
   async function round(request: RoundRequest): Promise<Round> {
-    const { model, resumeResponseId } = request;
+    const { model, maxOutputTokens, resumeResponseId } = request;
     const client = await server.client().catch((error: unknown) => {
       throw resumeResponseId && ModelError.is(error) ? unreadable(error, resumeResponseId) : error;
     });
     const origin = originOf(client.baseURL, model);
-    return readResponse(await send(new ResponsesApi(client, model), request, origin), origin, model);
+    const portable = portableRequest(request, client.baseURL);
+    const read = readResponse(await send(new ResponsesApi(client, model), portable, origin), origin, model);
+    if (portable === request) return read;
+    // llama.cpp calls a response completed even when the output limit has cut it off.
+    const isCut = read.stop === "done" && maxOutputTokens !== undefined && read.tokenUsage?.output === maxOutputTokens;
+    return withoutUnopenedThinking(isCut ? { ...read, stop: "length" } : read, request);
   }
 
   return builtInModel({

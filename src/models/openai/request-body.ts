@@ -2,7 +2,7 @@ import { clip } from "../../protocol/text.js";
 import type { ContentPart, Message } from "../../protocol/transcript.js";
 import { cacheBreakpoints } from "../cache-breakpoints.js";
 import type { RoundRequest } from "../round.js";
-import { ownState } from "./round-state.js";
+import { turnItems } from "./round-state.js";
 
 type Json = Record<string, unknown>;
 
@@ -14,6 +14,8 @@ export function requestBody(request: RoundRequest, origin: string): Json {
   // Other models refuse to be asked for their reasoning.
   const reasons =
     reasoningEffort !== undefined || /^o\d/.test(model) || (gptVersion(model) >= 500 && !/-chat/.test(model));
+  // A stored response has its encrypted reasoning unasked, and may refuse to be asked for it.
+  const asksForReasoning = reasons && functions.length > 0 && extra.store === false;
   const include = Array.isArray(extra.include) ? extra.include : [];
   return {
     model,
@@ -24,7 +26,7 @@ export function requestBody(request: RoundRequest, origin: string): Json {
     max_output_tokens: request.maxOutputTokens,
     prompt_cache_key: request.cacheKey,
     ...extra,
-    ...(reasons && functions.length > 0 && { include: [...new Set([...include, "reasoning.encrypted_content"])] }),
+    ...(asksForReasoning && { include: [...new Set([...include, "reasoning.encrypted_content"])] }),
     ...(reasoningEffort && { reasoning: { ...Object(extra.reasoning), effort: reasoningEffort } }),
     ...(jsonSchema && {
       text: {
@@ -61,15 +63,7 @@ function clipMetadata(metadata: Json): Record<string, string> | undefined {
 }
 
 function inputItems(message: Message, marked: boolean, origin: string): Json[] {
-  if (message.role === "assistant") {
-    const { reasoning = [], phase } = ownState(message.providerState, origin) ?? {};
-    // Items go without ids, which would refer to stored items: a Zero Data Retention project has none.
-    return [
-      ...reasoning.map((encrypted) => ({ type: "reasoning", summary: [], encrypted_content: encrypted })),
-      ...(message.content ? [{ role: "assistant", content: message.content, phase }] : []),
-      ...(message.toolCalls ?? []).map(({ id, ...call }) => ({ type: "function_call", call_id: id, ...call })),
-    ];
-  }
+  if (message.role === "assistant") return turnItems(message, origin);
   if (message.role !== "tool") return [{ role: message.role, content: inputContent(message.content, marked) }];
   const { toolCallId, content, attachments = [] } = message;
   const text: ContentPart[] = content ? [{ type: "text", text: content }] : [];

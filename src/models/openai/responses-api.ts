@@ -105,6 +105,7 @@ async function bodyOf(request: APIPromise<Response>): Promise<Response> {
 function checked(body: unknown): Response {
   const response = body as Response | undefined;
   if (typeof response?.id === "string") return withOutputList(response);
+  if (response?.error) throw body;
   throw new Error("The reply is not a Responses API response. Check the base URL.");
 }
 
@@ -131,6 +132,8 @@ async function* events(
       if (event.type === "error") throw event;
       // The SDK's types leave keepalives out.
       if ((event.type as string) === "keepalive") continue;
+      // Some gateways end with this event, which is the Realtime API's.
+      if ((event.type as string) === "response.done") Object.assign(event, { type: "response.completed" });
       yield "response" in event ? { ...event, response: withOutputList(event.response) } : event;
     }
   } catch (error) {

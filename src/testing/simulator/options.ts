@@ -29,6 +29,10 @@ export interface Faults {
   background?: "refuse" | "ignore";
   /** `store: true` gets a 400, or is taken as `false`, as in a Zero Data Retention project. */
   store?: "refuse" | "ignore";
+  /** Asking for encrypted reasoning with `include` gets a 400, unless the request has `store: false`. */
+  include?: "refuse";
+  /** Asking for a summary of reasoning gets a 400, as in an organisation that is not verified. */
+  summary?: "refuse";
   /** `stream: true` on a new response is answered with plain JSON. */
   stream?: "ignore";
   /** A response that has no output yet says `output: null`, as on Azure, in place of an empty list. */

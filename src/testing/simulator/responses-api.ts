@@ -9,6 +9,16 @@ import { StoredResponse } from "./stored-response.js";
 const MINUTE_MS = 60_000;
 
 function withFaults(body: ResponsesBody, faults: Faults): ResponsesBody {
+  if (faults.include && body.store !== false && body.include?.includes("reasoning.encrypted_content")) {
+    throw badRequest("Encrypted content cannot be requested for a stored response.", "include");
+  }
+  if (faults.summary && body.reasoning?.summary) {
+    throw badRequest(
+      "Only a verified organization gets reasoning summaries.",
+      "reasoning.summary",
+      "unsupported_value",
+    );
+  }
   const applied = { ...body };
   for (const setting of ["background", "store"] as const) {
     if (faults[setting] === "ignore") applied[setting] = false;

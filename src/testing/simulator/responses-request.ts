@@ -17,6 +17,7 @@ export const responsesBody = z.looseObject({
   instructions: z.string().nullish(),
   background: z.boolean().nullish(),
   store: z.boolean().nullish(),
+  include: z.array(z.string()).nullish(),
   previous_response_id: z.string().nullish(),
   max_output_tokens: z.int().min(16).nullish(),
   reasoning: z.looseObject({}).nullish(),
