@@ -2,7 +2,7 @@ import type { Citation } from "../../protocol/transcript.js";
 import type { Listeners } from "../answer-feed.js";
 import { classifyError } from "../classify-error.js";
 import { amendError, ModelError } from "../model-error.js";
-import type { Round } from "../round.js";
+import { type Round, unreadableReply } from "../round.js";
 import { type SplitText, splitUnopenedThinking, ThinkSplitter } from "../think-tags.js";
 import { billedUsage } from "./billed-usage.js";
 import { CallList } from "./call-list.js";
@@ -128,11 +128,7 @@ export class CompletionReader {
     if (isError) throw classifyError(body, this.#source);
     const { data, error } = checkReply(body);
     if (data) return data;
-    throw this.#unreadable(`${describeMisfit(error, body)}. It reads text and function calls`);
-  }
-
-  #unreadable(why: string): ModelError {
-    return new ModelError("no_answer", `${this.#source}: Restage cannot read this reply: ${why}.`);
+    throw unreadableReply(this.#source, `${describeMisfit(error, body)}. It reads text and function calls`);
   }
 
   /** Some servers end a stream with the whole message, or send all of it so far in each chunk. */
@@ -142,7 +138,7 @@ export class CompletionReader {
     if (typeof content === "string" && content.startsWith(this.#written)) {
       return { content: content.slice(this.#written.length), tool_calls: calls };
     }
-    throw this.#unreadable("its stream holds a message that differs from the chunks before it");
+    throw unreadableReply(this.#source, "its stream holds a message that differs from the chunks before it");
   }
 
   #readTurn(turn: Turn, isWhole: boolean): void {

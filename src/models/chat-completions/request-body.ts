@@ -1,5 +1,4 @@
 import type { AssistantMessage, ContentPart, Message } from "../../protocol/transcript.js";
-import { parseJson } from "../answer.js";
 import { breakpointsFor, gptVersion, withBreakpoint } from "../openai/request-body.js";
 import { originOf } from "../openai/round-state.js";
 import { portableRequest } from "../portable/index.js";
@@ -7,7 +6,8 @@ import { schemaInWords } from "../portable/schema.js";
 import type { RoundRequest } from "../round.js";
 import { invalidRequest } from "../round-request.js";
 import { withSystemFirst } from "../system-first.js";
-import { isObject, ownTurn } from "./turn-state.js";
+import { argumentsObject } from "../well-formed.js";
+import { ownTurn } from "./turn-state.js";
 
 type Json = Record<string, unknown>;
 
@@ -116,8 +116,7 @@ function callingTurn({ content, toolCalls = [], providerState }: AssistantMessag
       ...calls?.find((call) => call.id === id),
       id,
       type: "function",
-      // A chat template walks over the arguments, so the server refuses any but an object.
-      function: { name, arguments: isObject(parseJson(written)) ? written : "{}" },
+      function: { name, arguments: argumentsObject(written).text },
     })),
   };
 }
