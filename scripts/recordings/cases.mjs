@@ -144,7 +144,8 @@ export const CASES = {
     const expected = { output, usage: [210, 85], deltas: recorded.flatMap(chunksOf) };
     await expectCall(openai("stream"), { tools: capital({ PotatoLand: "Potato City" }) }, expected);
     const [, reasoning, commentary, , result] = sent[1].input;
-    const { encrypted_content } = recorded[0].at(-1).response.output[0];
+    // The last event holds another encryption of it, but OpenAI says to take the one that ends the item.
+    const { encrypted_content } = recorded[0].find(({ type }) => type === "response.output_item.done").item;
     equal(
       [reasoning.encrypted_content, commentary.phase, result.output],
       [encrypted_content, "commentary", "Potato City"],
