@@ -24,13 +24,16 @@ export interface Input<Given = unknown, Value = unknown> {
   readonly schema: z.ZodType<Value, Given>;
 }
 
-/** A stage whose result is a `Value`. `Skippable` says whether a `when`, its own or a need's, can leave it out. */
-export interface Stage<Value = unknown, Skippable extends boolean = boolean> {
+/**
+ * A stage whose result is a `Value`. `Skippable` says whether a `when`, its own or a need's, can leave it out.
+ * `Written` is what a model writes for it, before its schema's defaults and transforms.
+ */
+export interface Stage<Value = unknown, Skippable extends boolean = boolean, Written = unknown> {
   readonly kind: "stage";
   readonly id: string;
   readonly definition: StageDefinition;
   /** Carries the types, and is never set. */
-  readonly types?: { value: Value; skippable: Skippable };
+  readonly types?: { value: Value; skippable: Skippable; written: Written };
 }
 
 export interface Optional<Value = unknown> {

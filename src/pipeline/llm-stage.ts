@@ -17,7 +17,7 @@ export interface ModelChoice<N> {
   pick: (needs: Values<N>) => Model | readonly Model[];
 }
 
-export interface LlmOptions<N, When, Output, Previous> extends StageOptions<N, When>, ModelSettings {
+export interface LlmOptions<N, When, Output, Previous, Written = unknown> extends StageOptions<N, When>, ModelSettings {
   /** With a list, the next model is asked when one is out of quota, unavailable or has used up its retries. */
   model: Model | readonly Model[] | ModelChoice<N>;
   system?: string | ((needs: Values<N>) => Awaitable<string | undefined>);
@@ -26,7 +26,7 @@ export interface LlmOptions<N, When, Output, Previous> extends StageOptions<N, W
   /** The user message. */
   prompt?: string | ((needs: Values<N>) => Awaitable<string | ContentPart[]>);
   /** Without a schema the result is the answer's text. */
-  output?: z.ZodType<Output>;
+  output?: z.ZodType<Output, Written>;
   /** Rejects an answer by returning what is wrong with it, which the model is told. If it throws, the stage fails. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a check that finds nothing need not return
   check?: (output: NoInfer<Output>, needs: Values<N>) => Awaitable<string | boolean | null | undefined | void>;
@@ -54,10 +54,11 @@ export function llmStage<
   Output = string,
   When extends Awaitable<boolean> = never,
   Previous extends Stage = never,
+  Written = unknown,
 >(
   id: string,
-  options: LlmOptions<N, When, Output, Previous> & MustBeJson<Output>,
-): Stage<Returned<Output>, AnySkippable<Previous> extends true ? true : Skippable<N, When>> {
+  options: LlmOptions<N, When, Output, Previous, Written> & MustBeJson<Output>,
+): Stage<Returned<Output>, AnySkippable<Previous> extends true ? true : Skippable<N, When>, Written> {
   const { where, needs } = checkStage(id, options, KEYS);
   const { model, when, messages, output, check, previousResponse, maxAttempts = 3, maxRounds = 20 } = options;
   const { reasoningEffort, maxOutputTokens, providerOptions } = options;

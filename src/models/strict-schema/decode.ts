@@ -2,12 +2,12 @@ import { hasType, keepsLimits } from "./scalar.js";
 import { type Field, type Outline, ROOT_KEY, resolve, type Shape, takesNull } from "./shape.js";
 
 /** A value read as some shape. Among the options of a union, the reading with the least misfit wins. */
-interface Reading {
+export interface Reading {
   value: unknown;
   misfit: number;
 }
 
-const MISFIT = {
+export const MISFIT = {
   /** Valid, but not as strict mode would have written it. */
   natural: 1,
   invalid: 1e4,
@@ -16,7 +16,7 @@ const MISFIT = {
   otherType: Infinity,
 };
 
-interface Reader {
+export interface Reader {
   outline: Outline;
   /** Without it, a recursive union would read a value once for every path of options that leads to it. */
   readings: Map<Shape, Map<unknown, Reading>>;
@@ -38,7 +38,7 @@ export function decodeAnswer(outline: Outline, wire: unknown): unknown {
   }
 }
 
-function read(reader: Reader, shape: Shape, value: unknown): Reading {
+export function read(reader: Reader, shape: Shape, value: unknown): Reading {
   const otherType = { value, misfit: MISFIT.otherType };
   switch (shape.kind) {
     case "scalar":
@@ -120,7 +120,7 @@ function readTuple(reader: Reader, shape: Shape & { kind: "tuple" }, wire: unkno
 }
 
 /** An absent field reads as `undefined`. */
-function readField(reader: Reader, { shape, optional }: Field, value: unknown): Reading {
+export function readField(reader: Reader, { shape, optional }: Field, value: unknown): Reading {
   if (value === undefined) return { value, misfit: optional ? MISFIT.natural : MISFIT.invalid };
   if (value === null && optional && !takesNull(reader.outline, shape)) return { value: undefined, misfit: 0 };
   const reading = read(reader, shape, value);
@@ -133,11 +133,11 @@ function list(items: Reading[], misfit: number): Reading {
 }
 
 /** What a part adds to its container's misfit: a wrong part does not make the container another type or option. */
-function within(part: Reading): number {
+export function within(part: Reading): number {
   return Math.min(part.misfit, MISFIT.invalid);
 }
 
-function isObject(value: unknown): value is Record<string, unknown> {
+export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
