@@ -1,3 +1,4 @@
+import type { StageDefinition } from "../pipeline/definition.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import type { RunState } from "../protocol/state/run-state.js";
 
@@ -12,6 +13,10 @@ export interface Delivery {
   state: RunState;
   /** The runs whose output the event's stage gives: the paths of child runs, and `WHOLE_RUN`. */
   outputOf: readonly string[];
+  /** The event's stage in the pipeline value, if the client has that. */
+  definition?: StageDefinition;
+  /** With a chunk of text: its response's text up to the end of that chunk, if `definition` is of the run's version. */
+  written?: string;
   /** Set on reasoning and citations that are given whole with an answer that is accepted or reused. Only browsers get them. */
   released?: boolean;
 }

@@ -5,7 +5,7 @@ import { Backlog } from "./backlog.js";
 import { Position } from "./cursor.js";
 import type { Delivery } from "./delivery.js";
 import { HistoryReader } from "./history-reader.js";
-import { markPublic } from "./public-events.js";
+import { publicChunk, showAs } from "./public-events.js";
 import type { RunLink } from "./run-link.js";
 
 export interface EventOptions {
@@ -76,7 +76,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
       for await (const [delivery] of deliveries) {
         backlog.remove();
         position.advance(delivery);
-        markPublic(delivery);
+        showAs(delivery.event, publicChunk(delivery));
         yield delivery;
       }
     } finally {

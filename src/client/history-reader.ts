@@ -47,6 +47,8 @@ export class HistoryReader {
   private readonly position = new Position();
   private readonly lane?: PausingLane;
   private readonly children = new Map<string, Child[]>();
+  /** The text of each stage's open response, with what an earlier read has delivered of it. */
+  private readonly written = new Map<string, string>();
   private closed = false;
   private firstPage?: Promise<unknown>;
 
@@ -168,9 +170,22 @@ export class HistoryReader {
     const due = this.caughtUp;
     const fresh = isChunkEvent(event) && !released ? this.unread(event) : event;
     position.advance({ event, prefix, released });
+    const written = this.noteText(own);
     if (!due || !fresh) return;
+    const definition = "stageId" in own ? this.pipeline?.stages.get(own.stageId) : undefined;
     const outputOf = "stageId" in own ? this.outputOf(own.stageId) : [];
-    feed.deliver({ event: fresh, prefix, model, state, outputOf, released });
+    feed.deliver({ event: fresh, prefix, model, state, outputOf, definition, written, released });
+  }
+
+  private noteText(event: PipelineEvent): string | undefined {
+    const { kind } = event;
+    if (kind === "stage:llm-request" || kind === "stage:tool-call" || kind === "stage:end") {
+      this.written.delete(event.stageId);
+    }
+    if (kind !== "stage:llm-text-delta" || this.state.plan?.version !== this.pipeline?.version) return undefined;
+    const text = (this.written.get(event.stageId) ?? "") + event.delta;
+    this.written.set(event.stageId, text);
+    return text;
   }
 
   /** The part of a chunk that the earlier read did not deliver. */

@@ -6,6 +6,7 @@ export type { PipelineDescription } from "../protocol/wire.js";
 export { folderStorage } from "../temporal/folder-storage.js";
 export { type ConnectOptions, connect, type RestageClient } from "./client.js";
 export type { EventOptions, EventStream } from "./event-stream.js";
+export type { DeepPartial, PartialEvent } from "./partials.js";
 export { publicEvent } from "./public-events.js";
 export type { RerunOptions, Run, StartOptions } from "./run.js";
 export type { ListOptions, RunState, RunStatus, RunSummary } from "./run-status.js";

@@ -20,7 +20,7 @@ export interface Audience {
 export const WHOLE_RUN = "";
 
 /** An event does not say whose text may be shown, so the stream that yields it notes that here. */
-const publicChunks = new WeakMap<PipelineEvent, ChunkEvent>();
+const shown = new WeakMap<PipelineEvent, unknown>();
 
 /** Whether a stage's text is the output of its pipeline, or a part of it. */
 export function isOutputStage(plan: Plan | undefined, stageId: string): boolean {
@@ -101,10 +101,10 @@ export function publicChunk(delivery: Delivery, audience: Audience = {}): ChunkE
   return delta ? { kind: "stage:llm-text-delta", at, stageId, attempt: held.attempt, delta } : undefined;
 }
 
-/** Lets `publicEvent` pass the chunk of this delivery's event, if it has one that may be shown. */
-export function markPublic(delivery: Delivery, audience?: Audience): void {
-  const chunk = publicChunk(delivery, audience);
-  if (chunk) publicChunks.set(delivery.event, chunk);
+/** Sets what `publicEvent` passes for an event that is not public in itself. */
+export function showAs(event: PipelineEvent, data: unknown): void {
+  if (data === undefined) shown.delete(event);
+  else shown.set(event, data);
 }
 
 /**
@@ -127,6 +127,6 @@ export function publicEvent(event: PipelineEvent): unknown {
       return { kind, at, stageId, approvalId };
     }
     default:
-      return publicChunks.get(event);
+      return shown.get(event);
   }
 }

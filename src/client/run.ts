@@ -1,6 +1,6 @@
 import { WorkflowFailedError } from "@temporalio/client";
 import { TerminatedFailure } from "@temporalio/common";
-import type { Pipeline } from "../pipeline/definition.js";
+import type { Pipeline, Stage } from "../pipeline/definition.js";
 import type { RunResult } from "../protocol/result.js";
 import type { RunOptions } from "../protocol/wire.js";
 import { abortable, isUnavailable, retryWhileUnavailable } from "../temporal/retries.js";
@@ -8,6 +8,7 @@ import { readStart, resetSuccessor } from "../temporal/snapshot.js";
 import { sendAnswer } from "./answer.js";
 import { cancelRun } from "./cancel.js";
 import { type EventOptions, EventStream } from "./event-stream.js";
+import { type PartialEvent, partialsOf, requirePipeline } from "./partials.js";
 import { toStageError } from "./run-error.js";
 import type { RunLink } from "./run-link.js";
 import { type RunStatus, viewRun } from "./run-status.js";
@@ -33,7 +34,8 @@ export interface RerunOptions extends Omit<StartOptions, "onFailed"> {
 export class Run<Output = unknown> {
   constructor(
     private readonly link: RunLink,
-    private readonly pipeline: Pipeline | undefined,
+    /** @internal */
+    readonly pipeline: Pipeline | undefined,
   ) {}
 
   get id(): string {
@@ -43,6 +45,19 @@ export class Run<Output = unknown> {
   /** Every event from the start. Reading needs no worker, and works after the run has closed. */
   events(options: EventOptions = {}): EventStream {
     return new EventStream(this.link, this.pipeline, options);
+  }
+
+  /**
+   * A stage's structured answer while it is written, in the shape of its schema's input. It ends with the stage, and the
+   * last value is `done` if the stage completed. The stage may be one of a child's.
+   */
+  partials<Written>(
+    stage: Stage<unknown, boolean, Written>,
+    { signal }: Pick<EventOptions, "signal"> = {},
+  ): AsyncGenerator<PartialEvent<Written>> {
+    const partials = partialsOf(this.events({ signal }), requirePipeline(this.pipeline), stage);
+    // The values are decoded with the schema that gives `Written`.
+    return partials as AsyncGenerator<PartialEvent<Written>>;
   }
 
   /** Waits for the run, through resets. Rejects with a `StageError` if it fails, is cancelled or is terminated. */

@@ -3,8 +3,10 @@ import { encode } from "eventsource-encoder";
 import { isChunkEvent } from "../protocol/chunks.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { markOf, Position } from "./cursor.js";
+import type { Delivery } from "./delivery.js";
 import type { EventStream } from "./event-stream.js";
-import { type Audience, markPublic, publicEvent } from "./public-events.js";
+import { Partials, requirePipeline, schemaOf } from "./partials.js";
+import { type Audience, isShown, publicChunk, publicEvent, showAs } from "./public-events.js";
 import type { Run } from "./run.js";
 
 export interface SseOptions extends Audience {
@@ -12,6 +14,8 @@ export interface SseOptions extends Audience {
   request?: Pick<Request, "headers"> & Partial<Pick<Request, "signal">>;
   /** For frameworks with no web `Request`. */
   lastEventId?: string;
+  /** Sends `stage:llm-partial` in place of the JSON text of a structured answer. The run must have its pipeline value. */
+  partials?: boolean;
   /** What the browser is sent for an event; `undefined` leaves it out. Default: `publicEvent`. */
   select?: (event: PipelineEvent) => unknown;
 }
@@ -25,14 +29,22 @@ const CLIENT_CLOSED = 499;
 
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
 
+/** What the browser may see of the model's words in a delivery. */
+function contentOf(delivery: Delivery, partials: Partials, options: SseOptions): unknown {
+  const chunk = publicChunk(delivery, options);
+  if (!options.partials || !schemaOf(delivery.definition) || !isShown(delivery, options)) return chunk;
+  return chunk && chunk.kind !== "stage:llm-text-delta" ? chunk : partials.take(delivery);
+}
+
 /** The selected events as frames. `sent` holds the marks of the channels that the browser has been sent a part of. */
 async function* eventFrames(events: EventStream, sent: Set<string>, options: SseOptions): AsyncGenerator<string> {
   const { select = publicEvent } = options;
+  const partials = new Partials();
   for await (const delivery of events.deliveries()) {
     const { event, released } = delivery;
     // A `select` that has passed the chunks as they came must not get them a second time.
     if (released && isChunkEvent(event) && sent.has(markOf(event))) continue;
-    markPublic(delivery, options);
+    showAs(event, contentOf(delivery, partials, options));
     const data = select(event);
     if (data === undefined) continue;
     if (isChunkEvent(event) && !released) sent.add(markOf(event));
@@ -70,6 +82,7 @@ function withKeepalive(frames: AsyncGenerator<string>, signal: AbortSignal) {
  */
 export async function sseResponse(run: Run, options: SseOptions = {}): Promise<Response> {
   const { request } = options;
+  if (options.partials) requirePipeline(run.pipeline);
   if (request?.signal?.aborted) return new Response(null, { status: CLIENT_CLOSED });
   const after = options.lastEventId ?? request?.headers.get("last-event-id") ?? undefined;
   let position: Position;
