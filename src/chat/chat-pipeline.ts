@@ -72,8 +72,8 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
         return { content: answer, modelUsed: "short_circuit", shortCircuited: true, usage: NO_USAGE, metadata };
       }
       if (needs.reply === undefined) throw failureOf(reply.id, reports.reply);
-      const { model: modelUsed = "unnamed_client", usage = NO_USAGE } = reports.reply ?? {};
-      return { content: needs.reply, modelUsed, shortCircuited: false, usage, metadata };
+      const { model: modelUsed = "unnamed_client", usage = NO_USAGE, reasoning, citations } = reports.reply ?? {};
+      return { content: needs.reply, modelUsed, shortCircuited: false, usage, metadata, reasoning, citations };
     },
   });
 

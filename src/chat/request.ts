@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Citation } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 
 export type JsonValue = z.core.util.JSONType;
@@ -63,6 +64,9 @@ export interface ChatResponse {
   shortCircuited: boolean;
   usage: TokenUsage;
   metadata: Record<string, JsonValue>;
+  /** The reasoning that the provider showed. It can quote the prompt and the retrieved chunks. */
+  reasoning?: string;
+  citations?: Citation[];
 }
 
 /** Many chat interfaces also send the question as the last message. It is asked once, as `query`. */

@@ -29,8 +29,8 @@ const situation = fc.record({
 const request = { model: { name: "m", index: 0 }, digest: "d", step: "s" };
 const phase = fc.constantFrom(
   IDLE,
-  { name: "sent", request, textLength: 0, signsOfLife: 0 },
-  { name: "saved", request, responseId: "r", textLength: 3 },
+  { name: "sent", request, lengths: {}, signsOfLife: 0 },
+  { name: "saved", request, responseId: "r", lengths: { text: 3 } },
 );
 
 test("a request is made only when none is open, and only a saved response is attached to", () => {

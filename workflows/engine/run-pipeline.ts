@@ -13,6 +13,7 @@ import { tooLargeMessage } from "../../src/protocol/limits.js";
 import { FORMAT, type Plan } from "../../src/protocol/plan.js";
 import { describeFailure, type Failure, type RunFailure, type RunResult } from "../../src/protocol/result.js";
 import { sourcesByStage } from "../../src/protocol/reuse.js";
+import { reportsWithin } from "../../src/protocol/state/reasoning-and-citations.js";
 import { type StageState, summarise } from "../../src/protocol/state/run-state.js";
 import { culprit, outputIsLost, readyStages } from "../../src/protocol/state/schedule.js";
 import type { StepInput, StepMemory } from "../../src/protocol/steps.js";
@@ -106,12 +107,18 @@ function conclude(run: WorkflowRun, output: Sized<unknown>): RunResult {
   // An output that lacks what a halt left undone is no result.
   const isUndone = ({ ended }: StageState): boolean => !ended || ended.halted === true;
   if (run.haltedByParent && [...run.state.stages.values()].some(isUndone)) throw fail(run, HALT_FAILURE);
-  const bytes = output.bytes + jsonBytes(summarise(run.state));
+  const bytes = output.bytes + jsonBytes(summaryWithin(run, 0));
   if (bytes > run.payloadLimit) {
     throw fail(run, { code: "payload_too_large", message: tooLargeMessage("its output", bytes, run.payloadLimit) });
   }
   run.apply({ type: "closed", completed: true });
-  return { output: output.value, ...summarise(run.state) };
+  return { output: output.value, ...summaryWithin(run, run.payloadLimit - output.bytes) };
+}
+
+/** A child's result is stored in its parent's history, which has no use for reasoning and citations. */
+function summaryWithin(run: WorkflowRun, room: number): Omit<RunResult, "output"> {
+  const summary = summarise(run.state);
+  return { ...summary, stages: reportsWithin(summary.stages, run.options.child ? 0 : room) };
 }
 
 function fail(
@@ -121,7 +128,7 @@ function fail(
   cause?: Error,
 ): ApplicationFailure {
   run.apply({ type: "closed", completed: false });
-  const details: RunFailure = { ...failure, ...summarise(run.state) };
+  const details: RunFailure = { ...failure, ...summaryWithin(run, run.payloadLimit / 2) };
   const message = wellFormed(describeFailure(failure, attempts));
   return ApplicationFailure.create({
     message,

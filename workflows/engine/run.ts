@@ -5,6 +5,7 @@ import {
   upsertMemo,
   workflowInfo,
 } from "@temporalio/workflow";
+import { isChunkEvent } from "../../src/protocol/chunks.js";
 import type { PipelineEvent } from "../../src/protocol/events.js";
 import type { Entry, Fact, Report } from "../../src/protocol/facts.js";
 import type { RerunSource } from "../../src/protocol/identity.js";
@@ -13,6 +14,7 @@ import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_PAYLOAD_BYTES, MAX_SIGNALS } from "../../src/protocol/limits.js";
 import type { Edge, StagePlan } from "../../src/protocol/plan.js";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
+import { reportsWithin } from "../../src/protocol/state/reasoning-and-citations.js";
 import { isFormat1, newRunState, type RunState, type StageState } from "../../src/protocol/state/run-state.js";
 import { outputIsLost } from "../../src/protocol/state/schedule.js";
 import { stepMemory } from "../../src/protocol/state/step-memory.js";
@@ -93,7 +95,7 @@ export class WorkflowRun {
     const events = applyEntry(this.state, entry, Date.now());
     for (const event of events) if (event.kind === "stage:end") this.noteEnd(event);
     this.cancelRestingSteps();
-    if (events.some(({ kind }) => kind !== "stage:llm-text-delta")) setCurrentDetails(summaryOf(this.state));
+    if (events.some((event) => !isChunkEvent(event))) setCurrentDetails(summaryOf(this.state));
   }
 
   /** Writes facts that the workflow itself has established to history, where clients can read them. */
@@ -134,14 +136,16 @@ export class WorkflowRun {
     };
   }
 
-  inputOf({ needs }: StagePlan): Sized<StepInput> {
-    const reports = Object.fromEntries(
+  inputOf({ kind, needs }: StagePlan): Sized<StepInput> {
+    const whole = Object.fromEntries(
       Object.entries(needs).flatMap(([name, { stage }]) => {
         const needed: StageState | undefined = stage === undefined ? undefined : this.state.stages.get(stage);
         return needed ? [[name, needed.report]] : [];
       }),
     );
     const { value, bytes } = this.gather(needs);
+    // Only a stage of code can read the reasoning and citations in its needs' reports.
+    const reports = reportsWithin(whole, kind === "task" ? this.payloadLimit - bytes : 0);
     return { value: { needs: value, reports }, bytes: bytes + jsonBytes(reports) };
   }
 
