@@ -1,11 +1,13 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
+import { EarlyAttachment } from "../../activities/model-call/take-over.js";
 import { TextBatches, TextPacer } from "../../activities/model-call/text-batches.js";
 import { ChunkListener } from "../../src/protocol/chunk-listener.js";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
 import { reasoningRoom, reportsWithin } from "../../src/protocol/state/reasoning-and-citations.js";
 import { newRunState, summarise } from "../../src/protocol/state/run-state.js";
+import { latch } from "../support/watch.js";
 
 afterEach(() => vi.useRealTimers());
 
@@ -126,4 +128,23 @@ test.each([1, 40])("%i stages that reason and cite without end stay within the r
   const bare = reportsWithin(stages, 0);
   expect(JSON.stringify(bare)).not.toMatch(/reasoning|citations/);
   expect(jsonBytes(stages) - jsonBytes(bare)).toBeLessThan(Math.min(50_000 * count, 200_000) + 40 * count);
+});
+
+test("an early attachment passes on every channel, from before the take-over is confirmed and after", async () => {
+  const done = latch();
+  const respond = async ({ onReasoningDelta, onCitation }) => {
+    onReasoningDelta("Before.");
+    onCitation(page(1));
+    await done;
+    onReasoningDelta("After.");
+    onCitation(page(2));
+    return { output: "" };
+  };
+  const early = new EarlyAttachment("id", { respond }, {});
+  const { events, listen } = asking();
+  const responding = early.respond(listen("s0").callbacks);
+  done.release();
+  await responding;
+  expect(chunksOf(events, "stage:llm-reasoning-delta")).toEqual(["Before.", "After."]);
+  expect(chunksOf(events, "stage:llm-citation")).toEqual([page(1), page(2)]);
 });
