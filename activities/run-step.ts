@@ -40,8 +40,7 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
       if (args.madeUp && !worker.simulated) throw madeUpFailure();
       const facts = await attemptStep(worker, execution, stage);
       if (!facts || (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES)) return escalate;
-      execution.outbox.add(...facts);
-      return { step: args.step, facts: await execution.outbox.drain() };
+      return { step: args.step, facts: await execution.outbox.drain(...facts) };
     } catch (error) {
       return await settleFailure(execution, error);
     } finally {

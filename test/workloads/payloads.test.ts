@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { approvalStage, input, llmStage, mapStage, openai, optional, pipeline, stage, tool } from "restage";
 import { folderStorage } from "restage/client";
 import { expect } from "vitest";
@@ -48,6 +49,22 @@ test("an oversized answer is not asked for again", async ({ rig }) => {
     code: "payload_too_large",
   });
   expect(rig.sim.ledger).toHaveLength(1);
+});
+
+test("text that piles up behind a slow signal is sent in pieces, and leaves the result room for the answer", async ({
+  rig,
+}) => {
+  const slow = { encode: (payloads) => sleep(300, payloads), decode: async (payloads) => payloads };
+  const [tooLong, justFits] = [big(2.5), "語".repeat(660_000)];
+  rig.sim.reply(({ user }) => ({ chunks: [user === "more" ? tooLong : justFits] }));
+  const ask = llmStage("ask", { model: openai("m"), needs: { any }, prompt: (needs) => needs.any });
+  await rig.serve([define("p", length("size", ask))], { dataConverter: { payloadCodecs: [slow] } });
+  const [more, less] = [await rig.client.start("p", "more"), await rig.client.start("p", "less", { live: false })];
+
+  const signal = AbortSignal.timeout(40_000);
+  await expect(more.result({ signal })).rejects.toMatchObject({ stage: "ask", code: "payload_too_large" });
+  expect((await less.result({ signal })).output).toBe(justFits.length);
+  expect(rig.sim.requests.map(({ kind }) => kind).filter((kind) => kind === "create")).toHaveLength(2);
 });
 
 test("with a folder they are offloaded, and a client on the same machine needs no setting", async ({ rig }) => {
