@@ -1,6 +1,6 @@
 import type { Basis, EndedFact } from "../../src/protocol/facts.js";
 import type { RerunSource } from "../../src/protocol/identity.js";
-import type { StageState } from "../../src/protocol/state/run-state.js";
+import { isFormat1, type StageState } from "../../src/protocol/state/run-state.js";
 import { stageOfStep } from "../../src/protocol/steps.js";
 import { NO_USAGE } from "../../src/protocol/usage.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
@@ -36,6 +36,13 @@ export async function* completedFromSameNeeds(context: StepContext): AsyncGenera
     if (!earlier.source.beforeReset && ended?.status === "completed" && ended.digest === context.needsDigest)
       yield earlier;
   }
+}
+
+/** Whether this run, or an earlier one whose keys the stage keeps, has format 1. */
+export async function wasBegunInFormat1(context: StepContext): Promise<boolean> {
+  if ((context.execution.args.format ?? 1) === 1) return true;
+  for await (const { run } of earlierStages(context)) if (isFormat1(run.state)) return true;
+  return false;
 }
 
 /** What a model or a person answered, before the schema parsed it. */

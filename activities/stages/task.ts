@@ -4,7 +4,7 @@ import { clip, messageOf } from "../../src/protocol/text.js";
 import { digestOf } from "../execution/digest.js";
 import type { TakeSignal } from "../execution/own-code.js";
 import { asJson } from "../execution/values.js";
-import { completedFromSameNeeds, reusedEnding } from "../reuse/earlier-stages.js";
+import { completedFromSameNeeds, reusedEnding, wasBegunInFormat1 } from "../reuse/earlier-stages.js";
 import type { StepContext } from "../worker-state.js";
 
 /** Runs a stage of the user's code, unless an earlier run has its result. */
@@ -30,6 +30,7 @@ export async function runTask(context: StepContext, stage: TaskDefinition, takeS
     idempotencyKey: digestOf(execution.args.madeUp ? [execution.stageIdentity, "simulated"] : execution.stageIdentity),
     attempt: execution.memory.attempt,
     reports: input.reports,
+    begunInFormat1: await wasBegunInFormat1(context),
     warn(code, message) {
       execution.outbox.add({
         type: "warning",

@@ -8,6 +8,8 @@ export interface ChatStageContext {
   idempotencyKey: string;
   /** Reports a `stage:warning` event. */
   warn(code: string, message: string): void;
+  /** @internal As in `StageContext`. */
+  begunInFormat1?: boolean;
 }
 
 /** Fields that replace the request's, and an `answer` if the turn ends here. Nothing means the request as it is now. */

@@ -54,9 +54,10 @@ function patchStage(
     ...policy,
     needs,
     local: local === true || isLocal,
-    run: async (values, { signal, idempotencyKey, warn }): Promise<ChatPatch> => {
+    run: async (values, { signal, idempotencyKey, warn, begunInFormat1 }): Promise<ChatPatch> => {
       const { request, answer } = turnOf(values);
-      return answer === undefined ? runStage(chatStage, request, { pipelineId, signal, idempotencyKey, warn }) : {};
+      if (answer !== undefined) return {};
+      return runStage(chatStage, request, { pipelineId, signal, idempotencyKey, warn, begunInFormat1 });
     },
   });
 }

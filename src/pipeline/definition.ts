@@ -16,6 +16,8 @@ export interface StageContext<N = Needs> extends ToolContext {
   reports: { [Name in keyof N]?: StageReport };
   /** Emits a `stage:warning` when the attempt ends. */
   warn(code: string, message: string): void;
+  /** @internal Release 0.1 began this work, so keys that are made from this one must be made as they were then. */
+  begunInFormat1?: boolean;
 }
 
 /** What a run starts with. `Given` is what a caller passes, and `Value` is what the schema makes of it. */

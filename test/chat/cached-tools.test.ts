@@ -146,7 +146,22 @@ test("each call has its own idempotency key, and one that has a result is not ru
   const { tool, run } = counted();
   const toolCalls = [{ name: "lookup" }, { name: "lookup", result: "given" }, { name: "lookup" }];
   await through(cachedTools({ tools: [tool], ttlMs: 0 }), { toolCalls });
-  expect(run.mock.calls.map(([, context]) => context.idempotencyKey)).toEqual(["key:0", "key:2"]);
+  expect(run).toHaveBeenCalledTimes(2);
+  expect(new Set(run.mock.calls.map(([, context]) => context.idempotencyKey)).size).toBe(2);
+});
+
+test("a call keeps its key wherever it stands in the list, and no other call takes it", async () => {
+  const keysOf = async (...calls) => {
+    const { tool, run } = counted();
+    await through(cachedTools({ tools: [tool], ttlMs: 0 }), {
+      toolCalls: calls.map((args) => ({ name: "lookup", args })),
+    });
+    return new Map(run.mock.calls.map(([{ a }, context]) => [a, context.idempotencyKey]));
+  };
+  const first = await keysOf({ a: 1, b: 0 }, { a: 2 });
+  const second = await keysOf({ a: 3 }, { a: 2 }, { b: 0, a: 1 });
+  expect([second.get(1), second.get(2)]).toEqual([first.get(1), first.get(2)]);
+  expect([...first.values()]).not.toContain(second.get(3));
 });
 
 test("a TTL for a tool that is not there is refused", () => {

@@ -73,6 +73,18 @@ export const openRuns: Record<string, Case> = {
     };
   },
 
+  async "in a call of cachedTools, it runs that again under its key"(old) {
+    const id = "cached-tool";
+    const toolCalls = [{ name: "notify", args: { id, trouble: "hangs", at: "notify" } }];
+    await old.client.start("chat", { query: `${id} chat`, toolCalls }, { id });
+    await until(() => old.effects(id).length === 1);
+
+    return async ({ client, effects }) => {
+      await client.get(id).result();
+      expect(timesAndKeys(effects(id))).toEqual({ [`${id} notify`]: TWICE_UNDER_ONE_KEY });
+    };
+  },
+
   async "in a later round of a tool loop, it repeats no round and no tool"(old) {
     const id = "later-round";
     old.hold(`${id} assist`, 3);

@@ -11,6 +11,7 @@ import {
   stage,
   tool,
 } from "restage";
+import { cachedTools, chatPipeline } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen, untilOpened } from "../support/effects.mjs";
 
@@ -50,6 +51,17 @@ const refund = (approval) =>
   });
 export const agent = define("agent", write("assist", { tools: [refund(false)] }));
 export const careful = define("careful", write("assist", { tools: [refund(({ amount }) => amount > 1)] }));
+
+const notify = tool("notify", {
+  description: "Sends a notice.",
+  input: job.schema,
+  run: (args, context) => perform("notify", args, context),
+});
+export const chat = chatPipeline("chat", {
+  version: "1",
+  model: openai("gpt-5.4"),
+  stages: [{ ...cachedTools({ tools: [notify], ttlMs: 0, timeoutMs: 600_000 }), ...quick }],
+});
 
 const limit = approvalStage("limit", { needs: { quote }, question: "How much at most?", answer: z.number() });
 export const limited = define("limited", { limit, charge: act("charge", { limit }) });

@@ -59,11 +59,11 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
   return chatStage(
     "cachedTools",
     async (request, context) => {
+      const keys = keysOfCalls(request.toolCalls, context);
       const resolve = async (call: ChatToolCall, index: number): Promise<void> => {
         if (call.result !== undefined) return;
         try {
-          const idempotencyKey = `${context.idempotencyKey}:${index}`;
-          call.result = await resultOf(call, request, { ...context, idempotencyKey });
+          call.result = await resultOf(call, request, { ...context, idempotencyKey: keys[index] as string });
         } catch (error) {
           context.signal.throwIfAborted();
           context.warn("failed_open", `Tool "${call.name}" failed: ${messageOf(error)}`);
@@ -75,6 +75,18 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
     },
     { local: ({ toolCalls }) => toolCalls.every(({ result }) => result !== undefined), failOpen: true },
   );
+}
+
+/** One idempotency key for each call, made from its tool, its arguments, and which such call it is. */
+function keysOfCalls(calls: ChatToolCall[], { idempotencyKey, begunInFormat1 }: ChatStageContext): string[] {
+  if (begunInFormat1) return calls.map((_, index) => `${idempotencyKey}:${index}`);
+  const copies = new Map<string, number>();
+  return calls.map(({ name, args = {} }) => {
+    const signature = canonicalJson([name, args]);
+    const copy = copies.get(signature) ?? 0;
+    copies.set(signature, copy + 1);
+    return hash("sha256", canonicalJson([idempotencyKey, signature, copy])).slice(0, 32);
+  });
 }
 
 function checkCachedToolsOptions(options: CachedToolsOptions): void {
