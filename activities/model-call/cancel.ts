@@ -15,6 +15,7 @@ export async function cancelResponse({ catalogue }: WorkerState, args: CancelArg
   if (readers.length === 0) {
     throw new Error(`This worker has no model with the server and key that stage "${stageId}" of "${pipeline}" used.`);
   }
-  // An account that does not have the response says so, and that counts as success. So each is asked.
-  await Promise.all(readers.map(({ model }) => model.background?.cancel(responseId)));
+  // Where the key that made the response is not known, each account is asked, and one of them must have it.
+  const replies = await Promise.all(readers.map(({ model }) => model.background?.cancel(responseId)));
+  if (!args.lost && replies.every((reply) => reply === "missing")) throw new Error("The provider cannot find it.");
 }

@@ -1,5 +1,6 @@
 import { addAbortListener } from "node:events";
 import { untilAborted } from "../../src/abort.js";
+import { abandonResponse } from "../../src/models/abandon-response.js";
 import type { LlmRequest, LlmResponse, Model } from "../../src/models/model.js";
 import type { ModelFact } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
@@ -58,7 +59,8 @@ export async function streamResponse(
     });
     return await untilAborted(stopping.leaveSignal, Promise.resolve(responding));
   } catch (error) {
-    if (await journal.isLastToKnowResponse()) await model.background?.cancel(journal.responseId ?? "");
+    if ((await journal.isLastToKnowResponse()) && model.background)
+      await abandonResponse(model.background, journal.responseId ?? "");
     if (execution.stopped !== "shutdown" || journal.responseId !== undefined) throw error;
     const message = "its worker shut down before the provider had sent the response's id.";
     throw new AttemptFailure("interrupted", message, { retryable: true, usage: UNKNOWN_USAGE });

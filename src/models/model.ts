@@ -99,8 +99,12 @@ interface WatchOptions {
 
 /** What a model whose responses outlive their connection can do with an id. */
 export interface BackgroundResponses {
-  /** Stops a response. It succeeds too when the response has already ended or is gone. */
-  cancel(responseId: string): Promise<void>;
+  /**
+   * Asks once that a response be stopped. It succeeds too when the response has already ended. It gives `"missing"` when
+   * the provider cannot find the response, which may pass: Restage then asks again for a while.
+   */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
+  cancel(responseId: string): Promise<"missing" | undefined | void>;
   /**
    * Asks once whether attaching could give an answer. False when the response is gone, was cancelled or failed, or this
    * key may not read it. It rejects when the provider does not say.

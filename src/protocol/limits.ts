@@ -31,6 +31,9 @@ export const MODEL_QUEUE_MS = 600_000;
 /** How long a run waits for a worker with its version: longer than a rolling deploy, or a restart, takes. */
 export const VERSION_PATIENCE_MS = 600_000;
 
+/** How long a 404 is not believed. Azure is reported to give one for up to 33 s while a response is alive and billed. */
+export const MISSING_RESPONSE_MS = 40_000;
+
 /** How soon after its last beat a worker's lease lapses. */
 export const LEASE_TIMEOUT_MS = 1_500;
 /** After this Temporal ends a lease, even if no worker is left to do so. A worker that still has calls opens another. */

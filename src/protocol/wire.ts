@@ -86,6 +86,7 @@ export interface CancelArgs {
   /** A bare position comes from a run that release 0.1 left open. */
   model: ModelRef | number;
   responseId: string;
+  lost?: boolean;
 }
 
 export interface PipelineDescription {

@@ -113,4 +113,30 @@ describe("when reads get 404 after a dropped stream", () => {
     expect((await run.result()).output).toBe("A second answer.");
     await expect.poll(() => rig.sim.ledger.map(({ status }) => status)).toEqual(["cancelled", "completed"]);
   });
+
+  test("a response that is gone for good does not hold its run open", async ({ rig, expect }) => {
+    const { run } = await dropAndHide(rig, Number.POSITIVE_INFINITY, { outageMs: 500 });
+    rig.sim.forget(rig.sim.ledger[0].id);
+
+    expect((await run.result()).output).toBe("A second answer.");
+    expect(rig.sim.requests.filter(({ kind }) => kind === "cancel")).toHaveLength(1);
+  });
+});
+
+describe("a cancel that the provider refuses at first is sent again", () => {
+  test.for([
+    ["cancel", 404],
+    ["terminate", 404],
+    ["terminate", 503],
+  ])("after a %s, and HTTP %i", async ([how, status], { rig, expect }) => {
+    rig.sim.next(halfUntil(latch()));
+    await rig.serve([define("p", llmStage("write", { model: openai("m"), prompt: "Write.", heartbeatTimeout: "4s" }))]);
+    const run = await rig.client.start("p", null);
+    await responseSaved(run, "write");
+    let refusals = 2;
+    rig.sim.faults.httpError = ({ kind }) => (kind === "cancel" && refusals-- > 0 ? { status } : undefined);
+    await rig.client.temporal.workflow.getHandle(run.id)[how]();
+
+    await expect.poll(() => rig.sim.ledger.map(({ status }) => status), { timeout: 20_000 }).toEqual(["cancelled"]);
+  });
 });

@@ -33,7 +33,8 @@ export class OrphanCanceller {
         activityId: `${ACTIVITY.cancel}:${number}`,
         summary: clip(orphan.responseId, 150),
         startToCloseTimeout: "15s",
-        retry: { initialInterval: 200, maximumInterval: "5s", maximumAttempts: 12 },
+        // The tries span `MISSING_RESPONSE_MS`.
+        retry: { initialInterval: 200, maximumInterval: "5s", maximumAttempts: 13 },
       });
     } catch (error) {
       const message = `Response ${orphan.responseId} could not be cancelled: ${toStepFailure(error).message}`;

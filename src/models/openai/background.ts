@@ -1,6 +1,7 @@
 import { addAbortListener } from "node:events";
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
 import { scopedAbort } from "../../abort.js";
+import { abandonResponse } from "../abandon-response.js";
 import { amendError, ModelError } from "../model-error.js";
 import type { RoundRequest } from "../round.js";
 import { type FollowOptions, follow } from "./follow.js";
@@ -44,7 +45,8 @@ export async function createInBackground(
   } catch (error) {
     if (onResumable) throw error;
     // Nobody else holds the id. If the cancel fails too, the first error is still the one to report.
-    await api.cancel(created.id).catch(() => {});
+    const isLost = ModelError.is(error) && error.code === "response_lost";
+    await (isLost ? api.cancel(created.id).catch(() => {}) : abandonResponse(api, created.id));
     throw ModelError.is(error) ? amendError(error, { stillRunning: undefined }) : error;
   }
 }

@@ -83,7 +83,7 @@ function backgroundResponses(
   const responses: BackgroundResponses = {
     async cancel(id) {
       try {
-        await (await api()).cancel(id);
+        return await (await api()).cancel(id);
       } catch (error) {
         throw scrubError(error, server.secrets());
       }

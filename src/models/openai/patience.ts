@@ -1,7 +1,5 @@
+import { MISSING_RESPONSE_MS } from "../../protocol/limits.js";
 import type { ModelError } from "../model-error.js";
-
-/** Azure is reported to answer 404 for up to 33 s while a response is alive and being billed. */
-const MISSING_MS = 40_000;
 
 /** The pause before asking again. It grows with the wait so far, so it adds at most a fifth to that wait. */
 export function pauseMs(waitedMs: number): number {
@@ -27,7 +25,7 @@ export class ReadPatience {
   givesUpOnMissing(): boolean {
     const now = Date.now();
     this.#missingSince ??= now;
-    return now - this.#missingSince >= Math.min(MISSING_MS, this.#outageMs);
+    return now - this.#missingSince >= Math.min(MISSING_RESPONSE_MS, this.#outageMs);
   }
 
   /** Notes a failed read, and says whether it is the last. A wait that the provider asks for counts in advance. */

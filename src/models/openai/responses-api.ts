@@ -65,13 +65,16 @@ export class ResponsesApi {
     );
   }
 
-  async cancel(id: string): Promise<void> {
+  async cancel(id: string): Promise<"missing" | undefined> {
     try {
       await this.#responses.cancel(id, QUICK);
     } catch (error) {
-      // 400 is the answer for a response that has ended, and 404 for one that is gone.
-      if (![400, 404].includes(readFault(error).status ?? 0)) throw classifyError(error, this.source);
+      const { status } = readFault(error);
+      if (status === 404) return "missing";
+      // 400 is the answer for a response that has ended.
+      if (status !== 400) throw classifyError(error, this.source);
     }
+    return undefined;
   }
 
   #createError(error: unknown, body: ResponseCreateParams): ModelError {

@@ -14,14 +14,14 @@ function executionKey(sender: Sender | undefined, step: string): string {
 function advance(run: RunState, stage: StageState, input: CallInput): void {
   const { phase, abandoned } = transition(stage.call.phase, input);
   stage.call.phase = phase;
-  if (abandoned) abandon(run, stage, abandoned);
+  if (abandoned) abandon(run, stage, abandoned, "code" in input && input.code === "response_lost");
 }
 
-function abandon(run: RunState, stage: StageState, response: SavedResponse): void {
+function abandon(run: RunState, stage: StageState, response: SavedResponse, lost = false): void {
   const { request, responseId } = response;
   stage.call.unread = response;
   if (run.orphans.some((orphan) => orphan.responseId === responseId)) return;
-  run.orphans.push({ stage: stage.plan.id, model: request.model, responseId });
+  run.orphans.push({ stage: stage.plan.id, model: request.model, responseId, ...(lost && { lost }) });
 }
 
 /** Adds usage to the stage, under the model of the request that is open. */

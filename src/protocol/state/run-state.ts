@@ -72,6 +72,8 @@ export interface Orphan {
   stage: string;
   model: ModelRef;
   responseId: string;
+  /** Its reader has already waited in vain for the provider to find it, so the cancel does not wait again. */
+  lost?: boolean;
 }
 
 export interface RunState extends Partial<Omit<Planned, "payloadLimit">> {
