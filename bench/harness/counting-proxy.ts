@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { basename } from "node:path";
-import getPort from "get-port";
+import { freePort } from "../../src/testing/free-port.js";
 
 const HOST = "127.0.0.1";
 
@@ -42,7 +42,7 @@ export async function startCountingProxy(target: string): Promise<CountingProxy>
     caller.pipe(request);
   }
 
-  const port = await getPort({ host: HOST });
+  const port = await freePort();
   const server = createServer().on("stream", forward).listen(port, HOST);
   await once(server, "listening");
   return {

@@ -5,8 +5,8 @@ import { Client, Connection, type WorkflowClient } from "@temporalio/client";
 import { tsToMs } from "@temporalio/common";
 import type { temporal } from "@temporalio/proto";
 import { execa } from "execa";
-import getPort from "get-port";
 import { startTemporal } from "restage/testing";
+import { freePort } from "../../src/testing/free-port.js";
 import { startCountingProxy } from "./counting-proxy.js";
 import { inRepository } from "./programs.js";
 import { until } from "./waiting.js";
@@ -57,7 +57,7 @@ export async function startTemporalEngine(counted = false): Promise<Engine> {
 }
 
 export async function startRestateEngine(): Promise<Engine> {
-  const freeAddress = async (): Promise<string> => `${HOST}:${await getPort({ host: HOST })}`;
+  const freeAddress = async (): Promise<string> => `${HOST}:${await freePort()}`;
   const [node, admin, ingress, service] = [
     await freeAddress(),
     await freeAddress(),

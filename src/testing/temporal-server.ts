@@ -3,7 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import getPort from "get-port";
+import { freePort } from "./free-port.js";
 import { findTemporalCli } from "./temporal-cli.js";
 
 export interface TemporalServerOptions {
@@ -91,7 +91,7 @@ export async function startTemporal(options: TemporalServerOptions = {}): Promis
 }
 
 async function claimPort(port: number | undefined, purpose: string): Promise<number> {
-  if (!port) return getPort({ host: HOST });
+  if (!port) return freePort();
   const probe = createServer().listen(port, HOST);
   try {
     await once(probe, "listening");

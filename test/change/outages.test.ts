@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { Client, Connection } from "@temporalio/client";
-import getPort from "get-port";
 import { startTemporal } from "restage/testing";
 import { expect, onTestFinished, vi } from "vitest";
+import { freePort } from "../../src/testing/free-port.js";
 import { test } from "../support/rig.js";
 import { until } from "../support/watch.js";
 
@@ -15,7 +15,7 @@ function moveClocksForward(ms: number) {
 }
 
 test("one result() rides out two outages of Temporal that are eleven minutes apart", async ({ rig }) => {
-  const options = { port: await getPort(), dbFile: join(rig.dir, "temporal.db") };
+  const options = { port: await freePort(), dbFile: join(rig.dir, "temporal.db") };
   let server = await startTemporal(options);
   // Without the SDK's own retries, which would hide an outage as short as these.
   const connection = await Connection.connect({

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import getPort from "get-port";
 import { expect, onTestFinished } from "vitest";
+import { freePort } from "../../src/testing/free-port.js";
 import { launch, project, restage } from "../cli/restage.js";
 import { test } from "../support/rig.js";
 
@@ -20,7 +20,7 @@ function commands(cwd: string, env: object) {
 
 test("what `dev` makes up without a key says so in run, show, ls and a batch's results", async () => {
   const { cwd } = project({ "poem.mjs": readFileSync(FILE, "utf8") });
-  const [port, uiPort] = [await getPort(), await getPort()];
+  const [port, uiPort] = [await freePort(), await freePort()];
   const dev = launch(["dev", "poem.mjs", "--port", `${port}`, "--ui-port", `${uiPort}`], { cwd });
   onTestFinished(() => dev.stop().then(() => {}));
   await dev.prints("Serving poem@1");

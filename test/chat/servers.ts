@@ -2,10 +2,10 @@ import { chmod, chown, mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa, type Options } from "execa";
-import getPort from "get-port";
 import { vi } from "vitest";
 import which from "which";
 import { condaPrefix } from "../../src/testing/conda.js";
+import { freePort } from "../../src/testing/free-port.js";
 
 export interface Server {
   url: string;
@@ -17,7 +17,7 @@ const NOBODY = 65534;
 export async function startRedis(): Promise<Server> {
   const installed = ["valkey-server", "redis-server"].find((name) => which.sync(name, { nothrow: true }));
   const program = installed ?? join(await install("valkey", ["valkey-server"]), "bin", "valkey-server");
-  const port = await getPort({ host: "127.0.0.1" });
+  const port = await freePort();
   const stop = await serve(program, ["--bind", "127.0.0.1", "--port", `${port}`, "--save", ""], { cwd: tmpdir() });
   return { url: `redis://127.0.0.1:${port}`, stop };
 }
@@ -31,7 +31,7 @@ export async function startPostgres(): Promise<Server> {
   if (root) await Promise.all([chmod(dirname(await realpath(prefix)), 0o755), chown(folder, NOBODY, NOBODY)]);
 
   const options = { ...(root && { uid: NOBODY, gid: NOBODY }), cwd: folder, env: { LC_ALL: "C" } };
-  const port = await getPort({ host: "127.0.0.1" });
+  const port = await freePort();
   await execa(join(prefix, "bin", "initdb"), ["-D", "data", "-U", "test", "-E", "UTF8", "--no-sync"], options);
   const flags = ["-D", "data", "-h", "127.0.0.1", "-p", `${port}`, "-k", "", "-F"];
   const stop = await serve(join(prefix, "bin", "postgres"), flags, options);

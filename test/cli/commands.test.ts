@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import getPort from "get-port";
 import { startSimulator } from "restage/testing";
 import { afterAll, beforeAll, beforeEach, expect, inject, test, vi } from "vitest";
+import { freePort } from "../../src/testing/free-port.js";
 import { launch, project, restage } from "./restage.js";
 
 const PIPELINES = join(import.meta.dirname, "fixtures/pipelines.ts");
@@ -9,7 +9,7 @@ const NEVER = new Promise(() => {});
 
 const simulator = await startSimulator();
 const env = { TEMPORAL_ADDRESS: inject("temporal").address, RESTAGE_TASK_QUEUE: "cli-commands" };
-const metrics = `127.0.0.1:${await getPort()}`;
+const metrics = `127.0.0.1:${await freePort()}`;
 const worker = launch(["worker", PIPELINES, "--metrics", metrics], {
   env: { ...env, OPENAI_BASE_URL: simulator.url, OPENAI_API_KEY: "sk-test" },
 });

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import getPort from "get-port";
 import { startSimulator } from "restage/testing";
 import { expect, onTestFinished, test } from "vitest";
+import { freePort } from "../../src/testing/free-port.js";
 import { latch } from "../support/watch.js";
 import { launch, project, restage } from "./restage.js";
 
@@ -23,7 +23,7 @@ async function setUp(type) {
     "hello.ts": PIPELINE,
     "lib/greeting.ts": 'export const greeting = "Hello";',
   });
-  const [port, uiPort] = [await getPort(), await getPort()];
+  const [port, uiPort] = [await freePort(), await freePort()];
   const cli = (args, options) => restage(args, { env: { TEMPORAL_ADDRESS: `127.0.0.1:${port}` }, ...options });
   const start = (env) => {
     const dev = launch(["dev", "hello.ts", "--port", `${port}`, "--ui-port", `${uiPort}`], { cwd, env });

@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
 import { execa } from "execa";
-import getPort from "get-port";
 import { expect, inject, onTestFinished, test } from "vitest";
+import { freePort } from "../../src/testing/free-port.js";
 import { project } from "../cli/restage.js";
 
 const page = readFileSync(new URL("../../docs/events.md", import.meta.url), "utf8");
@@ -21,7 +21,7 @@ function besideRoute(script: string, port: number) {
 /** A way to the test's Temporal server, which hangs up on callers until it is opened. */
 async function gate() {
   const [host, target] = inject("temporal").address.split(":");
-  const state = { port: await getPort({ host }), callers: 0, open: false };
+  const state = { port: await freePort(), callers: 0, open: false };
   const server = createServer((socket) => {
     state.callers++;
     if (state.open) pipeline(socket, connect(Number(target), host), socket, () => {});

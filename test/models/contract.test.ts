@@ -1,9 +1,9 @@
 import { getEventListeners } from "node:events";
 import { inspect } from "node:util";
-import getPort from "get-port";
 import { StageError } from "restage";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
+import { freePort } from "../../src/testing/free-port.js";
 import { failure, gate, KEY, listen, never, PROVIDERS, serve } from "./providers.js";
 
 const ask = { userMessage: "Hello" };
@@ -241,7 +241,7 @@ describe.each(PROVIDERS.filter(({ textOnly }) => !textOnly))("$name over HTTP", 
   });
 
   test("a refused connection is not billed", async () => {
-    const model = provider.make(`http://127.0.0.1:${await getPort()}/v1`);
+    const model = provider.make(`http://127.0.0.1:${await freePort()}/v1`);
     expect(await failure(model.respond(ask))).toMatchObject({ code: "unavailable", billed: false });
   });
 });

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { execa } from "execa";
-import getPort from "get-port";
 import { input, llmStage, openai, pipeline } from "restage";
 import { sseResponse } from "restage/client";
 import { expect, onTestFinished } from "vitest";
 import { z } from "zod";
+import { freePort } from "../../src/testing/free-port.js";
 import { openPage } from "../support/browser.js";
 import { test } from "../support/rig.js";
 import { latch, numbered } from "../support/watch.js";
@@ -45,7 +45,7 @@ test("the example page shows the whole text through a reload, a server restart a
   const [chunks, rest] = [[...numbered(39), "<img src=x>"], latch()];
   rig.sim.next({ chunks, chunkDelayMs: 10, hold: { afterChunks: 20, until: rest } });
   const file = new URL("../../examples/browser/pipeline.ts", import.meta.url);
-  const port = await getPort();
+  const port = await freePort();
   async function startServer() {
     // With no key the server has only history to read, which is the lane that a dead worker interrupts.
     const env = { ...rig.env, OPENAI_API_KEY: undefined, PORT: `${port}` };

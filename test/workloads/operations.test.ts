@@ -1,11 +1,11 @@
 import { context, trace } from "@opentelemetry/api";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { Worker } from "@temporalio/worker";
-import getPort from "get-port";
 import { input, llmStage, openai, pipeline, stage, tool } from "restage";
 import { workflowBundle } from "restage/worker";
 import { expect } from "vitest";
 import { z } from "zod";
+import { freePort } from "../../src/testing/free-port.js";
 import { test } from "../support/rig.js";
 import { latch, until, watch } from "../support/watch.js";
 
@@ -84,7 +84,7 @@ test("metrics count resumes, retries, tokens and stages that failed open", async
   const run = await rig.client.start("sorted", { topic: "bees" });
   await watch(run.events()).sees("stage:llm-response-created");
   await first.terminate();
-  const address = `127.0.0.1:${await getPort()}`;
+  const address = `127.0.0.1:${await freePort()}`;
   await rig.spawn(file, { WORKER_METRICS: address });
   rest.release();
   const { usage } = await run.result();
