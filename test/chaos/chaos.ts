@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "restage/client";
@@ -7,7 +8,9 @@ import { checkEffects, readEffects } from "./check-effects.js";
 import { checkLeases } from "./check-leases.js";
 import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
+import { checkStops, type TimedStop, timeStops } from "./check-stops.js";
 import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
+import { dataConverter } from "./codec.mjs";
 import { type Dice, diceOf } from "./dice.js";
 import { drive } from "./drive.js";
 import { type Job, planJobs } from "./jobs.js";
@@ -57,6 +60,8 @@ async function storm(
   return Promise.all(outcomes);
 }
 
+export const isEncrypted = (seed: number) => seed % 2 === 0;
+
 export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   const dice = diceOf(seed);
   const jobs = planJobs(dice, runs);
@@ -64,10 +69,16 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   const { sim } = provider;
   // For the watchers in this process, and inherited by the workers.
   process.env.OPENAI_BASE_URL = sim.url;
+  process.env.CHAOS_KEY = isEncrypted(seed) ? randomBytes(32).toString("hex") : "";
   writeFileSync(join(dir, "effects"), "");
   const cluster = await startCluster(dir, sim, dice, breakResume ? { CHAOS_BREAK_RESUME: "1" } : {});
   try {
-    await using client = await connect({ address: cluster.address, taskQueue: TASK_QUEUE, onNoWorker: () => {} });
+    await using client = await connect({
+      address: cluster.address,
+      taskQueue: TASK_QUEUE,
+      dataConverter: dataConverter(),
+      onNoWorker: () => {},
+    });
     const outcomes = await storm(jobs, dice, cluster, (job, untilDeploy) =>
       drive(job, { client, provider, cluster, dice, dir, untilDeploy }),
     );
@@ -78,12 +89,14 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
     const effects = readEffects(dir);
     const violations = [...checkShutdowns(blows), ...checkAccounts(provider), ...(await checkLeases(client))];
     const window: Bill["window"] = [];
+    const stops: TimedStop[] = [];
     for (const outcome of outcomes) {
       const { job } = outcome;
       const billed = ledger.filter(({ request }) => jobIdOf(request) === job.id);
       const paid = await attribute(client, outcome, billed, provider);
       const bill = checkBill(job.id, paid, blows);
       window.push(...bill.window);
+      stops.push(...timeStops(outcome, { paid, provider, blows, dir }));
       violations.push(
         ...outcome.runs.flatMap((run) => checkRun(job, run, billed)),
         ...bill.violations,
@@ -91,8 +104,9 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
         ...checkEffects(outcome, effects),
       );
     }
+    violations.push(...checkStops(stops));
     const slowIds = ledger.filter(({ request }) => provider.idDelayOf(request) > 1_000).map(({ id }) => id);
-    const findings = { violations, window, blows, outcomes, ledger, requests, effects, slowIds };
+    const findings = { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops };
     for (const [name, records] of Object.entries(findings)) {
       writeFileSync(join(dir, `${name}.jsonl`), records.map((record) => `${JSON.stringify(record)}\n`).join(""));
     }

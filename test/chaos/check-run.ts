@@ -13,6 +13,8 @@ const ENDINGS: Record<NonNullable<Job["stop"]>, string> = {
   quota: "quota",
   throw: "bank",
   hold: "terminated",
+  terminate: "terminated",
+  "cancel in code": "cancelled",
   "cancel at start": "cancelled",
   "cancel at question": "cancelled",
   "cancel at last request": "cancelled",

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { WorkflowNotFoundError } from "@temporalio/client";
 import { StageError } from "restage";
 import type { RestageClient, Run } from "restage/client";
 import { ofKind, until } from "../support/watch.js";
 import { approver } from "./approver.js";
+import { SLACK_MS, TERMINATE_MS } from "./check-stops.js";
 import { type Cluster, isGenerating } from "./cluster.js";
 import type { Dice } from "./dice.js";
 import { type Job, RERUN_FROM } from "./jobs.js";
@@ -26,11 +28,11 @@ interface World {
 }
 
 /** Does to a run what its `stop` says, as far as that is up to its user. */
-async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider }: World, signal: AbortSignal) {
+async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider, dir }: World, signal: AbortSignal) {
   const { stop, events, runId } = seen;
   const reached = (condition: () => unknown) =>
     until(() => events.at(-1)?.kind === "pipeline:end" || condition(), DEADLINE_MS);
-  if (stop === "hold") {
+  if (stop === "hold" || stop === "terminate") {
     // No event announces the response of a tool loop while it is being written.
     await reached(async () => {
       const open = provider.heldFor(job.id).filter(isGenerating);
@@ -40,11 +42,21 @@ async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider }
       return open.some(({ id }) => saved.includes(id));
     });
   }
-  if (!stop?.startsWith("cancel")) return;
+  if (stop !== "terminate" && !stop?.startsWith("cancel")) return;
+  if (stop === "cancel in code") await reached(() => existsSync(join(dir, `${job.id}.waiting`)));
   if (stop === "cancel at last request") await reached(() => provider.heldFor(job.id).length > 0);
   if (stop === "cancel at question") await reached(() => ofKind(events, "stage:approval-requested").length > 0);
   await sleep(job.cancelDelayMs);
-  await insist(() => run.cancel(), signal);
+  seen.stoppedAt = Date.now();
+  if (stop !== "terminate") return insist(() => run.cancel(), signal);
+  await insist(() => client.temporal.workflow.getHandle(run.id).terminate().catch(unlessClosed), signal);
+  // If its reader is lost meanwhile, a terminated run's response goes on to its end.
+  await until(() => !provider.heldFor(job.id).some(isGenerating), TERMINATE_MS + SLACK_MS).catch(() => {});
+  provider.release(job.id);
+}
+
+function unlessClosed(error: unknown) {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
 }
 
 /** Begins a run, watches it and answers its questions. Gives a wait for its end once it has been interrupted. */
@@ -122,6 +134,7 @@ export async function drive(job: Job, world: World): Promise<Outcome> {
 
   const marker = join(dir, `${id}.throws`);
   if (stop === "throw") writeFileSync(marker, "");
+  if (stop === "cancel in code") writeFileSync(join(dir, `${id}.waits`), "");
   // Without a version, the worker that plans the run chooses it.
   const first = job.watcher === "history" && !remedy ? undefined : `${cluster.deploys.oldest}`;
   const untilFirstEnds = await attend(outcome, world, { stop, version: first }, () => start(first));

@@ -10,7 +10,15 @@ type Kind = (typeof KINDS)[number] | "revised";
  * What stops a job's first run. `quota` refuses its last request, and with `throw` a stage has its effect and then
  * fails. With the others its last answer never ends by itself.
  */
-type Stop = "quota" | "throw" | "cancel at start" | "cancel at question" | "cancel at last request" | "hold";
+type Stop =
+  | "quota"
+  | "throw"
+  | "cancel at start"
+  | "cancel at question"
+  | "cancel at last request"
+  | "cancel in code"
+  | "terminate"
+  | "hold";
 
 /** How a second run follows. `rerun` has a new id, `rerun in place` is a start with `onFailed: "rerun"`. */
 type Remedy = "rerun" | "rerun in place" | "rerun from" | "restart" | "reset to start" | "reset to last task";
@@ -39,7 +47,7 @@ export const RERUN_FROM: Partial<Record<Kind, { from: string; renews: string[] }
   payroll: { from: "each/pay", renews: ["pay", "summary"] },
 };
 
-const CANCELS: Stop[] = ["cancel at start", "cancel at last request", "cancel at last request"];
+const CANCELS: Stop[] = ["cancel at start", "cancel at last request", "cancel at last request", "terminate"];
 const REMEDIES: Remedy[] = [
   "rerun",
   "rerun",
@@ -82,6 +90,7 @@ export function planJobs(dice: Dice, count: number): Job[] {
       const stop = dice.pick(`stop ${n}`, stops);
       return { ...job, stop, remedy, afterDeploy: stop !== "hold" && dice.chance(`after deploy ${n}`, 0.5) };
     }
-    return dice.chance(`cancel ${n}`, 0.12) ? { ...job, stop: dice.pick(`stop ${n}`, CANCELS) } : job;
+    if (kind === "graph" && dice.chance(`cancel in code ${n}`, 0.3)) return { ...job, stop: "cancel in code" };
+    return dice.chance(`cancel ${n}`, 0.15) ? { ...job, stop: dice.pick(`stop ${n}`, CANCELS) } : job;
   });
 }

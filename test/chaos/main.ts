@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { InvalidArgumentError, program } from "commander";
 import prettyMs from "pretty-ms";
-import { runChaos } from "./chaos.js";
+import { isEncrypted, runChaos } from "./chaos.js";
 import { report } from "./report.js";
 
 function positive(text: string): number {
@@ -14,7 +14,7 @@ function positive(text: string): number {
 const options = program
   .name("npm run chaos --")
   .description("Runs pipelines through failures, deploys and reruns, and checks Restage's promises.")
-  .option("--seed <n>", "decides the runs and the faults", positive, 1)
+  .option("--seed <n>", "decides the runs and the faults; an even one encrypts every payload", positive, 1)
   .option("--runs <n>", "how many runs", positive, 1_000)
   .option("--break-resume", "use a model that cannot resume, to see the checks fail", false)
   .parse()
@@ -27,7 +27,9 @@ for (const name of Object.keys(process.env)) {
 process.env.TEMPORAL_CONFIG_FILE = "/nonexistent";
 
 const dir = mkdtempSync(join(tmpdir(), `restage-chaos-${options.seed}-`));
-console.log(`Seed ${options.seed}: ${options.runs} runs, in ${dir}\n`);
+console.log(
+  `Seed ${options.seed}: ${options.runs} runs${isEncrypted(options.seed) ? " under a codec" : ""}, in ${dir}\n`,
+);
 const findings = await runChaos({ ...options, dir });
 console.log(`${report(findings)}\n\nTook ${prettyMs(performance.now())}.`);
 

@@ -3,6 +3,7 @@ import type { RestageClient } from "restage/client";
 import type { LedgerEntry } from "restage/testing";
 import { isReportSignal } from "../../src/protocol/wire.js";
 import { isGenerating } from "./cluster.js";
+import { dataConverter } from "./codec.mjs";
 import { callerOf, type Provider } from "./provider.js";
 import type { Outcome } from "./seen-run.js";
 
@@ -41,7 +42,10 @@ export async function savedInTime(
     if (child) saved.push(...(await savedInTime(client, child.workflowId ?? "", child.runId ?? undefined)));
     const signal = event.workflowExecutionSignaledEventAttributes;
     if (!signal || !isReportSignal(signal.signalName ?? "")) continue;
-    const { step, from, facts }: Signal = JSON.parse(Buffer.from(signal.input?.payloads?.[0].data ?? []).toString());
+    const stored = signal.input?.payloads ?? [];
+    const [payload] =
+      (await dataConverter()?.payloadCodecs[0].decode(stored, { type: "workflow", workflowId })) ?? stored;
+    const { step, from, facts }: Signal = JSON.parse(Buffer.from(payload.data).toString());
     // Attempts count from 1 again in the run that a reset makes.
     const sender = `${from?.runId} ${step}`;
     if (!from || from.attempt < (newest.get(sender) ?? 0)) continue;

@@ -1,11 +1,15 @@
 // What the workers serve. Every prompt starts with its run's id, and every output depends on all that came before it.
 import { subscribe } from "node:diagnostics_channel";
+import { once } from "node:events";
+import { appendFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { activityInfo } from "@temporalio/activity";
 import { approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
 import { chatPipeline, chatStage } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen } from "../support/effects.mjs";
+import { dataConverter } from "./codec.mjs";
 import { settingsOf } from "./deploys.mjs";
 
 // Added below the SDK, because a key, organization or header that differed would make each worker another account.
@@ -26,10 +30,21 @@ const wrap = process.env.CHAOS_BREAK_RESUME ? forgetful : (model) => model;
 const working = { heartbeatTimeout: "4s", retry: { maximumAttempts: 10, initialInterval: 100 } };
 const job = input(z.object({ id: z.string(), item: z.string().optional() }));
 
+/** Waits in the user's own code, and writes down when that was told to stop. */
+async function untilStopped(id, signal) {
+  const file = join(process.env.RIG_DIR, `${id}.waiting`);
+  appendFileSync(file, "");
+  if (!signal.aborted) await once(signal, "abort");
+  appendFileSync(file, `${Date.now()}\n`);
+  throw signal.reason;
+}
+
 /** Records a side effect. Its time is that of the step, as a paused worker may come to it much later. */
-async function perform(id, stage, work, { idempotencyKey: key }) {
+async function perform(id, stage, work, context) {
+  const { idempotencyKey: key } = context;
   effect(JSON.stringify({ id, stage, work, key, at: activityInfo().scheduledTimestampMs }));
   await sleep(100);
+  if (isOpen(`${id}.waits`)) await untilStopped(id, context.signal);
   if (isOpen(`${id}.throws`) && (work === "charge" || work === "pay bob")) {
     throw new StageError("The bank hung up.", { code: "bank" });
   }
@@ -110,4 +125,7 @@ const deploy = Number(process.env.CHAOS_DEPLOY ?? 1);
 const versions = Array.from({ length: deploy }, (_, n) => `${n + 1}`);
 
 /** Each deploy adds a version, and still serves the earlier ones. */
-export const workerOptions = { pipelines: versions.flatMap((each) => Object.values(pipelinesOf(deploy, each))) };
+export const workerOptions = {
+  dataConverter: dataConverter(),
+  pipelines: versions.flatMap((each) => Object.values(pipelinesOf(deploy, each))),
+};

@@ -7,6 +7,7 @@ export const PROMISES = {
   window: "only a kill, pause or outage loses an id",
   sigterm: "SIGTERM ends a worker and never pays twice",
   stops: "nothing keeps generating for a run that has ended",
+  promptly: "a cancel or a terminate soon reaches the provider and the user's code",
   leases: "every lease ends, and none is listed as a run",
   account: "a response is read and cancelled with the key that made it",
   reuse: "a second run pays for no answer that it could keep",

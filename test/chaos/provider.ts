@@ -32,9 +32,8 @@ export async function startProvider(dice: Dice, jobs: Job[]) {
       : undefined;
 
   const missingUntil = new Map<string | undefined, number>();
-  /** Some responses give 404 for a while from their first read, as if they had not yet reached a replica. */
-  function notFound({ kind, responseId, at }: RequestRecord) {
-    if (kind === "cancel") return undefined;
+  /** Some responses give 404 for a while from their first read or cancel, as if they had not yet reached a replica. */
+  function notFound({ responseId, at }: RequestRecord) {
     if (!missingUntil.has(responseId)) {
       const label = `missing ${missingUntil.size}`;
       missingUntil.set(responseId, dice.chance(label, 0.2) ? at + dice.between(`${label} for`, 300, 5_000) : 0);
@@ -66,7 +65,7 @@ export async function startProvider(dice: Dice, jobs: Job[]) {
     idDelays.set(request, dice.between(`id ${label}`, least, most));
     const paced = { ...reply, chunkDelayMs: reply.chunks ? 100 : 20, holdId: sleep(idDelays.get(request)) };
     idsSent.push(paced.holdId);
-    if (stop === "hold" || stop?.startsWith("cancel")) {
+    if (stop === "hold" || stop === "terminate" || stop?.startsWith("cancel")) {
       held.add(request);
       holding.add(id);
       return { ...paced, hold: { afterChunks: 4, until: releases.get(id) as Promise<void> } };
@@ -100,7 +99,7 @@ export async function startProvider(dice: Dice, jobs: Job[]) {
       await Promise.all(idsSent);
       for (let seen = -1, rounds = 0; seen !== sim.requests.length && rounds < 10; rounds++) {
         seen = sim.requests.length;
-        await sleep(3_000);
+        await sleep(4_000);
       }
     },
 

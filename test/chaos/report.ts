@@ -9,7 +9,16 @@ function tally(names: string[]): string {
   return names.length > 0 ? `${names.length} (${counts.join(", ")})` : "0";
 }
 
-export function report({ violations, window, blows, outcomes, ledger, requests, effects, slowIds }: Findings): string {
+function stopTimes(stops: Findings["stops"]): string[] {
+  return [...new Set(stops.map(({ what }) => what))].sort().map((what) => {
+    const times = stops.filter((stop) => stop.what === what).map(({ ms }) => Math.round(ms));
+    times.sort((a, b) => a - b);
+    return `Time of ${what}  median ${times[times.length >> 1]} ms, at most ${times.at(-1)} ms, of ${times.length}`;
+  });
+}
+
+export function report(findings: Findings): string {
+  const { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops } = findings;
   const runs = outcomes.flatMap((outcome) => outcome.runs);
   const events = runs.flatMap((run) => run.events);
   const answers = runs.flatMap((run) => run.answers);
@@ -30,6 +39,7 @@ export function report({ violations, window, blows, outcomes, ledger, requests, 
     `Answers    ${tally(answers.map(({ timing, by }) => `${timing} by ${by}`))}`,
     `Effects    ${effects.length}, under ${new Set(effects.map(({ key }) => key)).size} keys`,
     `Resumed    ${ofKind(events, "stage:llm-resumed").length}`,
+    ...stopTimes(stops),
     `Lost before the id was saved  ${tally(window.map(({ cause }) => `by ${cause}`))}`,
     `Of those, with an id that was not slow  ${tally(window.filter(({ responseId }) => !slowIds.includes(responseId)).map(({ cause }) => `by ${cause}`))}`,
     `The oldest of them was asked for ${Math.max(0, ...window.map(({ ageMs }) => ageMs))} ms before its blow`,

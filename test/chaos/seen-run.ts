@@ -27,6 +27,8 @@ export interface SeenRun extends Pick<Job, "stop" | "remedy"> {
   /** The version that was asked for, if any. */
   version?: string;
   startedAt: number;
+  /** When its user cancelled or terminated it. */
+  stoppedAt?: number;
   /** The first and the last deploy whose workers may have served it. */
   deploys: [number, number];
   events: PipelineEvent[];
