@@ -1,6 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import pMap from "p-map";
 import { connect } from "restage/client";
 import { latch } from "../support/watch.js";
 import { type Bill, checkAccounts, checkBill, checkShutdowns } from "./check-bill.js";
@@ -8,12 +10,12 @@ import { checkEffects, readEffects } from "./check-effects.js";
 import { checkLeases } from "./check-leases.js";
 import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
-import { checkStops, type TimedStop, timeStops } from "./check-stops.js";
+import { AFTERMATH_MS, checkStops, type TimedStop, timeStops } from "./check-stops.js";
 import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
 import { dataConverter } from "./codec.mjs";
 import { type Dice, diceOf } from "./dice.js";
 import { drive } from "./drive.js";
-import { type Job, planJobs } from "./jobs.js";
+import { CALM_JOBS, type Job, planJobs } from "./jobs.js";
 import { attribute } from "./paid-responses.js";
 import { startProvider } from "./provider.js";
 import type { Outcome } from "./seen-run.js";
@@ -30,13 +32,10 @@ export interface ChaosOptions {
   dir: string;
 }
 
+type Start = (job: Job, untilDeploy: () => Promise<unknown>) => Promise<Outcome>;
+
 /** Blows are paced by runs and not by the clock, so a seed deals the same ones, of every kind, on any machine. */
-async function storm(
-  jobs: Job[],
-  dice: Dice,
-  { strike, nextDeploy }: Cluster,
-  start: (job: Job, untilDeploy: () => Promise<unknown>) => Promise<Outcome>,
-): Promise<Outcome[]> {
+async function storm(jobs: Job[], dice: Dice, { strike, nextDeploy }: Cluster, start: Start): Promise<Outcome[]> {
   const blows = Math.max(BLOWS.length, Math.round(jobs.length / RUNS_PER_BLOW));
   const outcomes: Promise<Outcome>[] = [];
   const inFlight = new Set<Promise<unknown>>();
@@ -60,12 +59,18 @@ async function storm(
   return Promise.all(outcomes);
 }
 
+/** Cancels runs one at a time, beside one that is terminated and takes as long as they do together. */
+async function calmStops({ blows }: Cluster, start: Start): Promise<Outcome[]> {
+  await sleep(Math.max(0, ...blows.map(({ to }) => to + AFTERMATH_MS - Date.now())));
+  return pMap(CALM_JOBS, (job) => start(job, async () => {}), { concurrency: 2 });
+}
+
 export const isEncrypted = (seed: number) => seed % 2 === 0;
 
 export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   const dice = diceOf(seed);
   const jobs = planJobs(dice, runs);
-  await using provider = await startProvider(dice, jobs);
+  await using provider = await startProvider(dice, [...jobs, ...CALM_JOBS]);
   const { sim } = provider;
   // For the watchers in this process, and inherited by the workers.
   process.env.OPENAI_BASE_URL = sim.url;
@@ -79,9 +84,8 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
       dataConverter: dataConverter(),
       onNoWorker: () => {},
     });
-    const outcomes = await storm(jobs, dice, cluster, (job, untilDeploy) =>
-      drive(job, { client, provider, cluster, dice, dir, untilDeploy }),
-    );
+    const start: Start = (job, untilDeploy) => drive(job, { client, provider, cluster, dice, dir, untilDeploy });
+    const outcomes = [...(await storm(jobs, dice, cluster, start)), ...(await calmStops(cluster, start))];
     await provider.untilQuiet();
 
     const { ledger, requests } = sim;

@@ -9,13 +9,14 @@ import type { Outcome } from "./seen-run.js";
 
 const CANCEL_MS = 1_000;
 export const TERMINATE_MS = 15_000;
-/** What a single stop may take beyond its promise, as the run keeps every core busy. The report gives the median. */
-export const SLACK_MS = 9_000;
+/** What a stop may take beyond its promise before the check fails. The report gives the times themselves. */
+export const SLACK_MS = 4_000;
 /** For this long after a blow, work may still be waiting for its take-over or for a connection. */
-const AFTERMATH_MS = 10_000;
+export const AFTERMATH_MS = 10_000;
 
 export interface TimedStop {
   jobId: string;
+  calm?: boolean;
   what: "a cancel at the provider" | "a cancel in code" | "a terminate at the provider";
   /** Infinite if it never came. */
   ms: number;
@@ -29,6 +30,7 @@ export function timeStops(
   if (stoppedAt === undefined) return [];
   const timed = (what: TimedStop["what"], times: number[]): TimedStop => ({
     jobId: job.id,
+    calm: job.calm,
     what,
     ms: Math.min(...times.filter((at) => at >= stoppedAt)) - stoppedAt,
   });
@@ -55,8 +57,26 @@ export function timeStops(
   });
 }
 
+/** In the storm a stop must only arrive. Afterwards the median of each kind must be prompt. */
 export function checkStops(stops: TimedStop[]): Violation[] {
-  return stops
-    .filter(({ what, ms }) => ms > (what.includes("terminate") ? TERMINATE_MS : CANCEL_MS) + SLACK_MS)
-    .flatMap(({ jobId, what, ms }) => broken("promptly", jobId, [`${what} took ${Math.round(ms)} ms`]));
+  const lost = stops.filter(({ ms }) => !Number.isFinite(ms));
+  const slow = summariseStops(stops).filter(
+    ({ what, calm, median }) => calm && median > (what.includes("terminate") ? TERMINATE_MS : CANCEL_MS) + SLACK_MS,
+  );
+  return [
+    ...lost.flatMap(({ jobId, what }) => broken("promptly", jobId, [`${what} never came`])),
+    ...slow.flatMap(({ what, median }) => broken("promptly", what, [`it took ${median} ms`])),
+  ];
+}
+
+export function summariseStops(stops: TimedStop[]) {
+  return [...new Set(stops.map(({ what }) => what))].sort().flatMap((what) =>
+    [true, undefined].flatMap((calm) => {
+      const times = stops.filter((stop) => stop.what === what && stop.calm === calm).map(({ ms }) => Math.round(ms));
+      times.sort((a, b) => a - b);
+      return times.length > 0
+        ? { what, calm, count: times.length, median: times[times.length >> 1], most: times.at(-1) }
+        : [];
+    }),
+  );
 }

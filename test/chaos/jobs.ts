@@ -34,6 +34,8 @@ export interface Job {
   remedy?: Remedy;
   /** The remedy waits for the next deploy, if one is still to come. */
   afterDeploy?: boolean;
+  /** It runs after all the others and all the blows. */
+  calm?: boolean;
 }
 
 /** The stage that `rerun from` names, and the stages that are thereby run afresh. */
@@ -90,7 +92,20 @@ export function planJobs(dice: Dice, count: number): Job[] {
       const stop = dice.pick(`stop ${n}`, stops);
       return { ...job, stop, remedy, afterDeploy: stop !== "hold" && dice.chance(`after deploy ${n}`, 0.5) };
     }
-    if (kind === "graph" && dice.chance(`cancel in code ${n}`, 0.3)) return { ...job, stop: "cancel in code" };
+    if (kind === "graph" && dice.chance(`cancel in code ${n}`, 0.1)) return { ...job, stop: "cancel in code" };
     return dice.chance(`cancel ${n}`, 0.15) ? { ...job, stop: dice.pick(`stop ${n}`, CANCELS) } : job;
   });
 }
+
+/** The storm keeps every core busy, so how soon a stop arrives is judged by these. */
+export const CALM_JOBS: Job[] = (
+  ["terminate", ...Array(3).fill(["cancel at last request", "cancel in code"]).flat()] as Stop[]
+).map((stop, n) => ({
+  id: `calm-${n}`,
+  kind: "graph",
+  live: false,
+  watcher: "history",
+  cancelDelayMs: 500,
+  stop,
+  calm: true,
+}));

@@ -1,5 +1,6 @@
 import { ofKind } from "../support/watch.js";
 import type { Findings } from "./chaos.js";
+import { summariseStops } from "./check-stops.js";
 import { PROMISES } from "./promises.js";
 
 const EXAMPLES = 3;
@@ -7,14 +8,6 @@ const EXAMPLES = 3;
 function tally(names: string[]): string {
   const counts = [...new Set(names)].sort().map((name) => `${names.filter((each) => each === name).length} ${name}`);
   return names.length > 0 ? `${names.length} (${counts.join(", ")})` : "0";
-}
-
-function stopTimes(stops: Findings["stops"]): string[] {
-  return [...new Set(stops.map(({ what }) => what))].sort().map((what) => {
-    const times = stops.filter((stop) => stop.what === what).map(({ ms }) => Math.round(ms));
-    times.sort((a, b) => a - b);
-    return `Time of ${what}  median ${times[times.length >> 1]} ms, at most ${times.at(-1)} ms, of ${times.length}`;
-  });
 }
 
 export function report(findings: Findings): string {
@@ -39,7 +32,10 @@ export function report(findings: Findings): string {
     `Answers    ${tally(answers.map(({ timing, by }) => `${timing} by ${by}`))}`,
     `Effects    ${effects.length}, under ${new Set(effects.map(({ key }) => key)).size} keys`,
     `Resumed    ${ofKind(events, "stage:llm-resumed").length}`,
-    ...stopTimes(stops),
+    ...summariseStops(stops).map(
+      ({ what, calm, count, median, most }) =>
+        `Time of ${what}, ${calm ? "after" : "in"} the storm  median ${median} ms, at most ${most} ms, of ${count}`,
+    ),
     `Lost before the id was saved  ${tally(window.map(({ cause }) => `by ${cause}`))}`,
     `Of those, with an id that was not slow  ${tally(window.filter(({ responseId }) => !slowIds.includes(responseId)).map(({ cause }) => `by ${cause}`))}`,
     `The oldest of them was asked for ${Math.max(0, ...window.map(({ ageMs }) => ageMs))} ms before its blow`,
