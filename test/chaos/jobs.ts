@@ -10,7 +10,15 @@ type Kind = (typeof KINDS)[number] | "revised";
  * What stops a job's first run. `quota` refuses its last request, and with `throw` a stage has its effect and then
  * fails. With the others its last answer never ends by itself.
  */
-type Stop = "quota" | "throw" | "cancel at start" | "cancel at question" | "cancel at last request" | "hold";
+type Stop =
+  | "quota"
+  | "throw"
+  | "cancel at start"
+  | "cancel at question"
+  | "cancel at last request"
+  | "cancel in code"
+  | "terminate"
+  | "hold";
 
 /** How a second run follows. `rerun` has a new id, `rerun in place` is a start with `onFailed: "rerun"`. */
 type Remedy = "rerun" | "rerun in place" | "rerun from" | "restart" | "reset to start" | "reset to last task";
@@ -26,6 +34,8 @@ export interface Job {
   remedy?: Remedy;
   /** The remedy waits for the next deploy, if one is still to come. */
   afterDeploy?: boolean;
+  /** It runs after all the others and all the blows. */
+  calm?: boolean;
 }
 
 /** The stage that `rerun from` names, and the stages that are thereby run afresh. */
@@ -39,7 +49,7 @@ export const RERUN_FROM: Partial<Record<Kind, { from: string; renews: string[] }
   payroll: { from: "each/pay", renews: ["pay", "summary"] },
 };
 
-const CANCELS: Stop[] = ["cancel at start", "cancel at last request", "cancel at last request"];
+const CANCELS: Stop[] = ["cancel at start", "cancel at last request", "cancel at last request", "terminate"];
 const REMEDIES: Remedy[] = [
   "rerun",
   "rerun",
@@ -82,6 +92,20 @@ export function planJobs(dice: Dice, count: number): Job[] {
       const stop = dice.pick(`stop ${n}`, stops);
       return { ...job, stop, remedy, afterDeploy: stop !== "hold" && dice.chance(`after deploy ${n}`, 0.5) };
     }
-    return dice.chance(`cancel ${n}`, 0.12) ? { ...job, stop: dice.pick(`stop ${n}`, CANCELS) } : job;
+    if (kind === "graph" && dice.chance(`cancel in code ${n}`, 0.1)) return { ...job, stop: "cancel in code" };
+    return dice.chance(`cancel ${n}`, 0.15) ? { ...job, stop: dice.pick(`stop ${n}`, CANCELS) } : job;
   });
 }
+
+/** The storm keeps every core busy, so how soon a stop arrives is judged by these. */
+export const CALM_JOBS: Job[] = (
+  ["terminate", ...Array(3).fill(["cancel at last request", "cancel in code"]).flat()] as Stop[]
+).map((stop, n) => ({
+  id: `calm-${n}`,
+  kind: "graph",
+  live: false,
+  watcher: "history",
+  cancelDelayMs: 500,
+  stop,
+  calm: true,
+}));

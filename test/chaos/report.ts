@@ -1,5 +1,6 @@
 import { ofKind } from "../support/watch.js";
 import type { Findings } from "./chaos.js";
+import { summariseStops } from "./check-stops.js";
 import { PROMISES } from "./promises.js";
 
 const EXAMPLES = 3;
@@ -9,7 +10,8 @@ function tally(names: string[]): string {
   return names.length > 0 ? `${names.length} (${counts.join(", ")})` : "0";
 }
 
-export function report({ violations, window, blows, outcomes, ledger, requests, effects, slowIds }: Findings): string {
+export function report(findings: Findings): string {
+  const { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops } = findings;
   const runs = outcomes.flatMap((outcome) => outcome.runs);
   const events = runs.flatMap((run) => run.events);
   const answers = runs.flatMap((run) => run.answers);
@@ -30,6 +32,10 @@ export function report({ violations, window, blows, outcomes, ledger, requests, 
     `Answers    ${tally(answers.map(({ timing, by }) => `${timing} by ${by}`))}`,
     `Effects    ${effects.length}, under ${new Set(effects.map(({ key }) => key)).size} keys`,
     `Resumed    ${ofKind(events, "stage:llm-resumed").length}`,
+    ...summariseStops(stops).map(
+      ({ what, calm, count, median, most }) =>
+        `Time of ${what}, ${calm ? "after" : "in"} the storm  median ${median} ms, at most ${most} ms, of ${count}`,
+    ),
     `Lost before the id was saved  ${tally(window.map(({ cause }) => `by ${cause}`))}`,
     `Of those, with an id that was not slow  ${tally(window.filter(({ responseId }) => !slowIds.includes(responseId)).map(({ cause }) => `by ${cause}`))}`,
     `The oldest of them was asked for ${Math.max(0, ...window.map(({ ageMs }) => ageMs))} ms before its blow`,
