@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { EXIT } from "./exit-codes.js";
+import { useProxy } from "./worker/use-proxy.js";
 
 const FILE = "a .ts, .js or .mjs module that exports pipelines";
 const RUN = "the run's id";
@@ -34,6 +35,7 @@ export async function runProgram(argv: string[]): Promise<number> {
   const lazily =
     <Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<number>>) =>
     async (...args: Args): Promise<void> => {
+      await useProxy();
       exitCode = await (await load())(...args);
     };
 

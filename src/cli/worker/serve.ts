@@ -4,7 +4,6 @@ import { EXIT } from "../exit-codes.js";
 import { interruption, whenAborted } from "../interruption.js";
 import { loadPipelines } from "../load-pipelines.js";
 import { sizeHeap } from "./size-heap.js";
-import { useProxy } from "./use-proxy.js";
 
 interface ServeOptions {
   logger: Logger;
@@ -24,7 +23,6 @@ export async function serve(file: string, options: ServeOptions): Promise<number
       metrics: options.metrics ? { prometheus: { bindAddress: options.metrics } } : undefined,
     },
   });
-  await useProxy();
   const pipelines = await loadPipelines(file, options.onImport);
   // V8 discards Node's compiled modules once a flag changes, so this waits until most have loaded.
   sizeHeap();
