@@ -96,7 +96,7 @@ async function reuseToolRound(
       };
       const done = state?.toolResult;
       if (!done || done.afterAbort) return planCall(context, stage, same);
-      return { ...same, earlier: { result: done.result, isError: done.isError } };
+      return { ...same, earlier: { result: done.result, attachments: done.attachments, isError: done.isError } };
     }),
   );
   const usage = { ...NO_USAGE, simulated: earlier.report.usage?.simulated };

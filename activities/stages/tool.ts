@@ -26,10 +26,10 @@ export async function runTool(
   };
   try {
     // A deploy may have put the tool behind an approval since the call was planned. `run` refuses such a call.
-    const result = await callTool(call.name, () =>
+    const { content: result, attachments } = await callTool(call.name, () =>
       call.needsApproval ? tool.runApproved(args, given) : tool.run(args, given),
     );
-    return [{ type: "tool-result", callId: call.id, tool: call.name, result, isError: false }];
+    return [{ type: "tool-result", callId: call.id, tool: call.name, result, attachments, isError: false }];
   } catch (error) {
     // An error may quote anything that the tool could reach, so its text goes to the worker's log and not to history.
     const { code, message, details } = AttemptFailure.from(error);

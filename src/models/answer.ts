@@ -26,19 +26,26 @@ export async function validateAnswer(
     throw new ModelError("no_answer", `The model's "output" must be text when there is no schema.`);
   }
   // A model of the user's own may give the value, or the text of its JSON.
-  const json = typeof output === "string" ? parseJson(output) : undefined;
+  const json = typeof output === "string" ? parseJson(unfenced(output)) : undefined;
   return validateValue(schema, json === undefined ? output : json);
 }
 
 /** Checks the text that a provider wrote for the strict form of a schema, which is what built-in models send. */
 export async function validateStrictAnswer(schema: z.ZodType, text: string): Promise<ValidatedAnswer> {
-  const json = parseJson(text);
+  const json = parseJson(unfenced(text));
   if (json === undefined) return { ok: false, raw: text, error: "The answer is not valid JSON." };
   return validateValue(schema, strictSchema(schema).decode(json));
 }
 
 async function validateValue(schema: z.ZodType, raw: unknown): Promise<ValidatedAnswer> {
   return { raw, ...(await parseAnswer(schema, raw)) };
+}
+
+/** A server without strict mode may put the JSON in a Markdown fence. With words around that, it is not clear what is meant. */
+function unfenced(text: string): string {
+  const trimmed = text.trim();
+  const opening = /^```(json)?\s/i.exec(trimmed)?.[0];
+  return opening && trimmed.endsWith("```") ? trimmed.slice(opening.length, -3) : text;
 }
 
 /** The value of some JSON text, or undefined if it is not JSON. */

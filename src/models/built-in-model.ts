@@ -10,11 +10,12 @@ import {
   type LlmRequest,
   type LlmResponse,
   type Model,
+  type PlainRequest,
   type TypedModel,
 } from "./model.js";
 import { amendError, ModelError } from "./model-error.js";
 import { isEmptyAfterTool, type Round, type RoundRequest, roundFailure } from "./round.js";
-import { firstRound, invalidRequest } from "./round-request.js";
+import { firstRound, invalidRequest, withZodSchemas } from "./round-request.js";
 import { AnswerScrubber, hostedToolSecrets, type Secrets, scrubError } from "./secrets.js";
 import { decodeToolCall, runToolCall } from "./tool-calls.js";
 import { withWellFormedArguments, withWellFormedText } from "./well-formed.js";
@@ -57,7 +58,8 @@ export function builtInModel(provider: Provider): TypedModel {
     keepsResponses: provider.keepsResponses ?? false,
     account,
     // The output is text exactly when there is no schema, which is when T is string.
-    respond: <T>(request: LlmRequest<T>) => respond(provider, request) as Promise<LlmResponse<T>>,
+    respond: async <T>(request: LlmRequest<T> | PlainRequest) =>
+      (await respond(provider, withZodSchemas(request))) as LlmResponse<T>,
   };
 }
 

@@ -101,9 +101,10 @@ function promptText({ systemPrompt, messages, functions, hostedTools, jsonSchema
   return blocks.join("\n\n");
 }
 
-function textOf({ content }: Message): string {
-  if (typeof content === "string") return content;
-  const texts = content.map((part) => {
+function textOf(message: Message): string {
+  const { content } = message;
+  const own = typeof content === "string" ? [{ type: "text", text: content } as const] : content;
+  const texts = [...own, ...((message.role === "tool" && message.attachments) || [])].map((part) => {
     if (part.type !== "text") throw invalidRequest("A command() model reads only text, not images or files.");
     return part.text;
   });

@@ -4,6 +4,7 @@ export type { AiSdkLanguageModel } from "./ai-sdk/language-model.js";
 export type { ModelOptions } from "./built-in-model.js";
 export { type ChatCompletionsOptions, chatCompletions } from "./chat-completions/index.js";
 export { type CommandOptions, command } from "./command.js";
+export { type JsonSchema, jsonSchema } from "./json-schema.js";
 export type {
   BackgroundResponses,
   FunctionTool,
@@ -19,3 +20,4 @@ export type {
 export { ModelError, type ModelErrorCode, type ModelErrorDetails } from "./model-error.js";
 export type { OpenAIClient } from "./openai/connection.js";
 export { type OpenAIMode, type OpenAIOptions, openai } from "./openai/index.js";
+export { type ToolContent, toolContent } from "./tool-content.js";

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
+import type { JsonSchema } from "./json-schema.js";
 
 /** Any name is accepted; these are the ones that editors suggest. */
 export type ModelName =
@@ -150,9 +151,13 @@ export interface Model {
   respond(request: LlmRequest<unknown>): Promise<LlmResponse<unknown>>;
 }
 
+/** A request whose output has a plain JSON Schema. */
+export type PlainRequest = Omit<LlmRequest<unknown>, "outputSchema"> & { outputSchema: JsonSchema };
+
 /** A built-in model, whose response has the type of the request's schema. */
 export interface TypedModel extends Model {
   readonly name: string;
+  respond(request: PlainRequest): Promise<LlmResponse<unknown>>;
   respond<T = string>(request: LlmRequest<T>): Promise<LlmResponse<T>>;
 }
 

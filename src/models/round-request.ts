@@ -2,16 +2,39 @@ import { createHash } from "node:crypto";
 import type { z } from "zod";
 import { messageOf } from "../protocol/text.js";
 import type { Message } from "../protocol/transcript.js";
-import { type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
+import { type JsonSchema, toZod } from "./json-schema.js";
+import { type HostedTool, isFunctionTool, type LlmRequest, type PlainRequest } from "./model.js";
 import { ModelError } from "./model-error.js";
 import type { RoundRequest } from "./round.js";
 import { strictSchema } from "./strict-schema/index.js";
+import { hasSource } from "./tool-content.js";
 
 const TOOL_NAME = /^[\w-]{1,64}$/;
 
 /** The error for a request that is refused before it is sent. */
 export function invalidRequest(message: string): ModelError {
   return new ModelError("invalid_request", message, { billed: false });
+}
+
+/** A request as users may write it, with a zod schema in the place of each plain JSON Schema. */
+export function withZodSchemas(request: LlmRequest<unknown> | PlainRequest): LlmRequest<unknown> {
+  const convert = (field: string, schema: z.ZodType | JsonSchema): z.ZodType => {
+    try {
+      return toZod(field, schema);
+    } catch (error) {
+      throw invalidRequest(messageOf(error));
+    }
+  };
+  return {
+    ...request,
+    outputSchema: request.outputSchema && convert("outputSchema", request.outputSchema),
+    tools: request.tools?.map((tool, index) =>
+      // The tool stays the prototype, as its `run` may be a method.
+      isFunctionTool(tool)
+        ? Object.create(tool, { input: { value: convert(`tools[${index}].input`, tool.input) } })
+        : tool,
+    ),
+  };
 }
 
 /** Checks a request, and gives its first round. */
@@ -31,10 +54,9 @@ export function firstRound(request: LlmRequest<unknown>, defaultModel: string): 
   }
 
   const functions = tools.filter(isFunctionTool);
-  for (const [index, { name, input }] of functions.entries()) {
+  for (const [index, { name }] of functions.entries()) {
     if (!TOOL_NAME.test(name ?? ""))
       throw invalidRequest(`Tool name "${name}" must be 1 to 64 letters, digits, _ or -.`);
-    if (!input) throw invalidRequest(`Tool "${name}" needs a zod schema as its input.`);
     if (functions.findIndex((tool) => tool.name === name) < index)
       throw invalidRequest(`Two tools are named "${name}".`);
   }
@@ -70,8 +92,7 @@ function checkMessage({ role, content }: Message, index: number): void {
   if (typeof content === "string") return;
   if (role !== "user" || !Array.isArray(content)) throw invalidRequest(`${where}.content must be a string.`);
   for (const part of content) {
-    if (part.type === "text" || (part.type === "file" && part.fileId)) continue;
-    if (!/^(https?|data):/.test(part.url ?? "") || !URL.canParse(part.url ?? "")) {
+    if (part.type !== "text" && !hasSource(part)) {
       throw invalidRequest(`${where} has a part of type "${part.type}" without an https or data URL.`);
     }
   }

@@ -6,6 +6,7 @@ import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
 import { parseAnswer, parseJson } from "./answer.js";
 import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
 import { strictSchema } from "./strict-schema/index.js";
+import { isToolContent } from "./tool-content.js";
 
 export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
 
@@ -28,11 +29,19 @@ export async function checkToolCall<Tool extends FunctionTool>(
 }
 
 /** Runs a call whose arguments have been checked, and gives its result as the model reads it: text, or else JSON. */
-export async function callTool(name: string, run: () => unknown): Promise<string> {
+export async function callTool(
+  name: string,
+  run: () => unknown,
+): Promise<Pick<ToolMessage, "content" | "attachments">> {
   const result = await run();
+  if (isToolContent(result)) {
+    const { text: content, attachments } = result;
+    return { content, ...(attachments.length > 0 && { attachments }) };
+  }
   const problem = findNonJson(result, `the result of "${name}"`);
-  if (problem) throw new StageError(`${problem}, and a tool must return text or plain JSON.`, { code: "not_json" });
-  return typeof result === "string" ? result : (JSON.stringify(result) ?? "null");
+  if (problem)
+    throw new StageError(`${problem}, and a tool must return text, plain JSON or toolContent().`, { code: "not_json" });
+  return { content: typeof result === "string" ? result : (JSON.stringify(result) ?? "null") };
 }
 
 /** What may be stored, and told to a model, of a tool's error. Only a `StageError` is written for them. */
@@ -60,7 +69,7 @@ export async function runToolCall(
   if (!checked.ok) return { ...message, content: checked.error, isError: true };
   try {
     const context = { signal, idempotencyKey: randomUUID() };
-    return { ...message, content: await callTool(call.name, () => checked.tool.run?.(checked.args, context)) };
+    return { ...message, ...(await callTool(call.name, () => checked.tool.run?.(checked.args, context))) };
   } catch (error) {
     return { ...message, content: `Tool "${call.name}" failed: ${toolErrorText(error)}`, isError: true };
   }

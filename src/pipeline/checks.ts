@@ -1,3 +1,6 @@
+import type { z } from "zod";
+import { type JsonSchema, toZod } from "../models/json-schema.js";
+import { strictSchema } from "../models/strict-schema/index.js";
 import { messageOf } from "../protocol/text.js";
 import { RESERVED_PREFIX } from "../protocol/wire.js";
 
@@ -31,6 +34,22 @@ export function checkSchema(where: string, field: string, value: unknown): void 
   if (typeof value !== "object" || value === null || !("_zod" in value)) {
     refuse(where, `"${field}" must be a zod 4 schema.`);
   }
+}
+
+/** A schema that a model is asked for, which may also be a plain JSON Schema. */
+export function checkAskedSchema<Value>(
+  where: string,
+  field: string,
+  given: z.ZodType<Value> | JsonSchema,
+): z.ZodType<Value> {
+  let schema: z.ZodType<Value>;
+  try {
+    schema = toZod(field, given);
+  } catch (error) {
+    refuse(where, messageOf(error));
+  }
+  checkWith(where, field, () => strictSchema(schema));
+  return schema;
 }
 
 export function checkCount(where: string, field: string, value: number, max = Number.MAX_SAFE_INTEGER): number {

@@ -1,10 +1,10 @@
 import type { z } from "zod";
+import type { JsonSchema } from "../models/json-schema.js";
 import type { HostedTool, Model } from "../models/model.js";
-import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { MAX_ROUNDS } from "../protocol/limits.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
-import { checkCount, checkFunction, checkSchema, checkWith, refuse } from "./checks.js";
+import { checkAskedSchema, checkCount, checkFunction, refuse } from "./checks.js";
 import type { Awaitable, LlmDefinition, ModelSettings, Needs, Stage } from "./definition.js";
 import type { AnySkippable, NoNeeds, Values } from "./needs.js";
 import { resolvePolicy } from "./policy.js";
@@ -17,7 +17,15 @@ export interface ModelChoice<N> {
   pick: (needs: Values<N>) => Model | readonly Model[];
 }
 
-export interface LlmOptions<N, When, Output, Previous, Written = unknown> extends StageOptions<N, When>, ModelSettings {
+// biome-ignore lint/suspicious/noConfusingVoidType: a check that finds nothing need not return
+type Objection = string | boolean | null | undefined | void;
+
+/** A plain JSON Schema says nothing of the type. */
+type Answer<Output, Schema> = Schema extends z.ZodType | undefined ? Output : unknown;
+
+export interface LlmOptions<N, When, Output, Previous, Written = unknown, Schema = undefined>
+  extends StageOptions<N, When>,
+    ModelSettings {
   /** With a list, the next model is asked when one is out of quota, unavailable or has used up its retries. */
   model: Model | readonly Model[] | ModelChoice<N>;
   system?: string | ((needs: Values<N>) => Awaitable<string | undefined>);
@@ -26,10 +34,9 @@ export interface LlmOptions<N, When, Output, Previous, Written = unknown> extend
   /** The user message. */
   prompt?: string | ((needs: Values<N>) => Awaitable<string | ContentPart[]>);
   /** Without a schema the result is the answer's text. */
-  output?: z.ZodType<Output, Written>;
+  output?: z.ZodType<Output, Written> | JsonSchema;
   /** Rejects an answer by returning what is wrong with it, which the model is told. If it throws, the stage fails. */
-  // biome-ignore lint/suspicious/noConfusingVoidType: a check that finds nothing need not return
-  check?: (output: NoInfer<Output>, needs: Values<N>) => Awaitable<string | boolean | null | undefined | void>;
+  check?: (output: NoInfer<Answer<Output, Schema>>, needs: Values<N>) => Awaitable<Objection>;
   tools?: readonly (Tool | HostedTool)[];
   /** An earlier `llmStage` whose response this one continues. It becomes a need. */
   previousResponse?: Previous;
@@ -55,12 +62,13 @@ export function llmStage<
   When extends Awaitable<boolean> = never,
   Previous extends Stage = never,
   Written = unknown,
+  Schema = undefined,
 >(
   id: string,
-  options: LlmOptions<N, When, Output, Previous, Written> & MustBeJson<Output>,
-): Stage<Returned<Output>, AnySkippable<Previous> extends true ? true : Skippable<N, When>, Written> {
+  options: LlmOptions<N, When, Output, Previous, Written, Schema> & { output?: Schema } & MustBeJson<Output>,
+): Stage<Answer<Returned<Output>, Schema>, AnySkippable<Previous> extends true ? true : Skippable<N, When>, Written> {
   const { where, needs } = checkStage(id, options, KEYS);
-  const { model, when, messages, output, check, previousResponse, maxAttempts = 3, maxRounds = 20 } = options;
+  const { model, when, messages, check, previousResponse, maxAttempts = 3, maxRounds = 20 } = options;
   const { reasoningEffort, maxOutputTokens, providerOptions } = options;
 
   const choice = typeof model === "object" && model !== null && "among" in model ? model : undefined;
@@ -70,10 +78,7 @@ export function llmStage<
   if (messages !== undefined) checkFunction(where, "messages", messages);
   if (check !== undefined) checkFunction(where, "check", check);
   if (maxOutputTokens !== undefined) checkCount(where, "maxOutputTokens", maxOutputTokens);
-  if (output !== undefined) {
-    checkSchema(where, "output", output);
-    checkWith(where, "output", () => strictSchema(output));
-  }
+  const output = options.output === undefined ? undefined : checkAskedSchema<Output>(where, "output", options.output);
   if ("previousResponse" in options && previousResponse?.definition?.kind !== "llm") {
     refuse(where, `"previousResponse" must be an llmStage.`);
   }

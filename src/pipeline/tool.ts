@@ -1,10 +1,10 @@
 import type { Duration } from "@temporalio/common";
 import type { z } from "zod";
+import type { JsonSchema } from "../models/json-schema.js";
 import type { FunctionTool, ToolContext } from "../models/model.js";
-import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson } from "../protocol/json.js";
 import { StageError } from "../protocol/stage-error.js";
-import { checkFunction, checkKeys, checkSchema, checkWith, refuse } from "./checks.js";
+import { checkAskedSchema, checkFunction, checkKeys, refuse } from "./checks.js";
 import { POLICY_KEYS, type Policy, type PolicyOptions, resolvePolicy, toMs } from "./policy.js";
 
 export interface StageToolContext extends ToolContext {
@@ -14,8 +14,8 @@ export interface StageToolContext extends ToolContext {
 
 export interface ToolOptions<Args, Result> extends PolicyOptions {
   description: string;
-  input: z.ZodType<Args>;
-  /** Returns text or JSON for the model. If it fails, the model is told the message of a `StageError`, and of no other. */
+  input: z.ZodType<Args> | JsonSchema;
+  /** Returns text, JSON or `toolContent()` for the model. If it fails, the model is told the message of a `StageError`, and of no other. */
   run: (args: Args, context: StageToolContext) => Result;
   /** Makes each call, or each one that the function picks, wait for a person's yes. */
   approval?: boolean | ((args: Args) => boolean);
@@ -42,11 +42,10 @@ export function tool<Args, Result>(
     refuse(where, "the name must be 1 to 64 letters, digits, _ or -.");
   }
   checkKeys(where, options, ["description", "input", "run", "approval", "approvalTimeout", ...POLICY_KEYS]);
-  const { description, input, run, approval = false, approvalTimeout } = options;
+  const { description, run, approval = false, approvalTimeout } = options;
   if (typeof description !== "string") refuse(where, `"description" must be text.`);
   checkFunction(where, "run", run);
-  checkSchema(where, "input", input);
-  checkWith(where, "input", () => strictSchema(input));
+  const input = checkAskedSchema(where, "input", options.input);
   const needsApproval = (args: Args): boolean => Boolean(typeof approval === "function" ? approval(args) : approval);
   return {
     type: "function",

@@ -28,8 +28,8 @@ const FATAL = new Set([
 /** Gives a call its result: by running the tool, or by recording why it was not run. */
 export async function settleToolCall(loop: ToolLoop, step: string, call: PlannedToolCall): Promise<void> {
   const { run, plan, input } = loop;
-  const record = async ({ result, isError }: ToolOutcome, facts: Fact[] = []): Promise<void> => {
-    await run.record(step, [...facts, { type: "tool-result", callId: call.id, tool: call.name, result, isError }]);
+  const record = async (outcome: ToolOutcome, facts: Fact[] = []): Promise<void> => {
+    await run.record(step, [...facts, { type: "tool-result", callId: call.id, tool: call.name, ...outcome }]);
   };
   const refuse = (result: string, facts?: Fact[]): Promise<void> => record({ result, isError: true }, facts);
 

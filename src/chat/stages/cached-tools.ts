@@ -112,7 +112,9 @@ function checkCachedToolsOptions(options: CachedToolsOptions): void {
 async function checkAndCall(tools: readonly FunctionTool[], call: ChatToolCall, context: ToolContext): Promise<string> {
   const checked = await checkToolCall(tools, { name: call.name, arguments: JSON.stringify(call.args ?? {}) });
   if (!checked.ok) throw new StageError(checked.error, { code: "invalid_arguments" });
-  return callTool(call.name, () => checked.tool.run?.(checked.args, context));
+  const { content, attachments } = await callTool(call.name, () => checked.tool.run?.(checked.args, context));
+  if (attachments) throw new StageError("It returned images or files, which only an llmStage can show to a model.");
+  return content;
 }
 
 /** A cache that is down or slow costs a tool call, and nothing else. */

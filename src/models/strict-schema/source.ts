@@ -5,8 +5,12 @@ import { type JsonSchema, refusal } from "./shape.js";
 /** Holds the reason why a part has no JSON form, until the walk that knows its path reaches it. */
 export const REFUSED = "x-refused";
 
+/** Where a schema that was made from a plain JSON Schema keeps what to ask for. It is the same in every copy of Restage. */
+export const PLAIN_SOURCE = Symbol.for("restage.plainSource");
+
 /** zod's own JSON Schema for what `schema` takes as input. */
-export function inputJsonSchema(schema: z.ZodType): JsonSchema {
+export function inputJsonSchema(schema: z.ZodType & { [PLAIN_SOURCE]?: JsonSchema }): JsonSchema {
+  if (schema[PLAIN_SOURCE]) return schema[PLAIN_SOURCE];
   return z.toJSONSchema(schema, {
     io: "input",
     unrepresentable: ({ zodSchema }) => standIn(zodSchema._zod.def),
@@ -70,7 +74,11 @@ function intersect(document: JsonSchema, first: JsonSchema, second: JsonSchema, 
   const properties = new Map(Object.entries(left.properties ?? {}));
   for (const [name, property] of Object.entries(right.properties ?? {})) {
     const shared = properties.get(name);
-    properties.set(name, shared ? { allOf: [asSchema(shared), asSchema(property)] } : property);
+    const saysNothing = Object.keys(asSchema(property)).length === 0;
+    properties.set(
+      name,
+      shared && !saysNothing ? { allOf: [asSchema(shared), asSchema(property)] } : (shared ?? property),
+    );
   }
   const required = [...(left.required ?? []), ...(right.required ?? [])];
   return { ...merged, properties: Object.fromEntries(properties), required };

@@ -32,6 +32,6 @@ export function messagesOfRound(run: RunState, stage: StageState, round: number)
   return [{ role: "assistant", content: turn.text, toolCalls, providerState: turn.providerState }, ...results];
 }
 
-function resultMessage({ id, name }: PlannedToolCall, { result, isError }: ToolOutcome): Message {
-  return { role: "tool", toolCallId: id, name, content: result, isError };
+function resultMessage({ id, name }: PlannedToolCall, { result, attachments, isError }: ToolOutcome): Message {
+  return { role: "tool", toolCallId: id, name, content: result, isError, ...(attachments && { attachments }) };
 }
