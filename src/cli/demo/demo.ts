@@ -11,9 +11,11 @@ import { isInteractive, openDisplay } from "../terminal/display.js";
 import { oneLine, plainText } from "../terminal/plain-text.js";
 import { colorsFor, counted, tokens } from "../terminal/wording.js";
 import { environmentFor, forkWorker, type WorkerProcess } from "../worker/worker-process.js";
+import { type Finding, findingLine, isBad } from "./findings.js";
+import { liveChecks } from "./live-checks.js";
 import { incidentReport } from "./pipeline.js";
 import { INCIDENT, scriptedReply } from "./story.js";
-import { brokenPromises } from "./verdict.js";
+import { brokenPromises, crashFindings } from "./verdict.js";
 
 const VICTIM = "postmortem";
 const KILL_AFTER_CHARACTERS = 200;
@@ -26,7 +28,7 @@ export async function demo({ live }: { live?: boolean }): Promise<number> {
   console.log(colors.bold("Restage: kill the worker in mid-answer, and the same answer finishes."));
   console.log(
     live
-      ? "The model is real: your key pays for three small responses.\n"
+      ? "The model is real: your key pays for about eight small responses.\n"
       : "Temporal and the workers are real. The model is simulated, so no key is used.\n",
   );
 
@@ -79,7 +81,14 @@ async function crashAndResume(simulator: Simulator | undefined): Promise<boolean
     await replaced;
     display.close();
     const { output } = await run.result();
-    return await report(view, output.postmortem, simulator);
+    const { kept, findings } = await report(view, output.postmortem, simulator);
+    if (simulator) return kept;
+    console.log(`\n${colors.bold("What Restage assumes of the provider")}`);
+    const print = (found: Finding[]) => console.log(found.map((each) => findingLine(each, colors)).join("\n"));
+    print(findings);
+    const further = await liveChecks(client);
+    print(further);
+    return kept && ![...findings, ...further].some(isBad);
   } finally {
     display.close();
     await Promise.all([worker.stop(), client.close()]);
@@ -87,7 +96,11 @@ async function crashAndResume(simulator: Simulator | undefined): Promise<boolean
 }
 
 /** Prints the bill, and whether the promise was kept. */
-async function report(view: RunView, result: string, simulator: Simulator | undefined): Promise<boolean> {
+async function report(
+  view: RunView,
+  result: string,
+  simulator: Simulator | undefined,
+): Promise<{ kept: boolean; findings: Finding[] }> {
   const stages = [...view.values()].filter(({ attempts }) => attempts.length > 0);
   // OpenAI cannot list responses, so with no ledger every request that was sent is taken to have been billed.
   const responses = new Map(
@@ -109,8 +122,9 @@ async function report(view: RunView, result: string, simulator: Simulator | unde
     console.log(`  ${id.padEnd(12)}${cost}  ${colors.dim(oneLine(ids))}`);
   }
 
-  const broken = brokenPromises({ view, stageId: VICTIM, result, providerText, responses });
+  const evidence = { view, stageId: VICTIM, result, providerText, responses };
+  const broken = brokenPromises(evidence);
   const kept = "Nothing was paid for twice, and the reader saw every word once.";
   console.log(`\n${broken.length === 0 ? colors.green(kept) : colors.red(broken.join("\n"))}`);
-  return broken.length === 0;
+  return { kept: broken.length === 0, findings: crashFindings(evidence) };
 }

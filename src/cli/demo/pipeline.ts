@@ -3,7 +3,7 @@ import { z } from "zod";
 import { input, llmStage, openai, pipeline, stage } from "../../index.js";
 
 // A small model and a cap on output keep `restage demo --live` to a few cents at most.
-const model = openai("gpt-5.4-mini");
+export const model = openai("gpt-5.4-mini");
 const maxOutputTokens = 4000;
 
 const incident = input(z.object({ service: z.string(), log: z.array(z.string()) }));
@@ -45,3 +45,23 @@ export const incidentReport = pipeline("incident-report", {
   input: incident,
   output: { severity, postmortem },
 });
+
+const REFERENCE = "INC-4127";
+
+// The model learns the reference only from the rejection of its first answer, so `--live` always sees a retry.
+const ticket = llmStage("ticket", {
+  needs: { incident },
+  model,
+  maxOutputTokens: 1000,
+  maxAttempts: 3,
+  system: "You open a ticket for an incident. Be brief, and make up what the log does not say.",
+  prompt: ({ incident }) => incident.log.join("\n"),
+  output: z.object({
+    reference: z.string().refine((given) => given === REFERENCE, `it must be ${REFERENCE}`),
+    due: z.iso.date(),
+    owner: z.string().optional(),
+    labels: z.record(z.string(), z.string()),
+  }),
+});
+
+export const openTicket = pipeline("open-ticket", { version: "1", input: incident, output: ticket });

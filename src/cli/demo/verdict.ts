@@ -1,4 +1,5 @@
 import type { RunView } from "../../client/run-view.js";
+import { type Finding, judged, unchecked } from "./findings.js";
 
 export interface Evidence {
   view: RunView;
@@ -21,4 +22,21 @@ export function brokenPromises({ view, stageId, result, providerText, responses 
     [providerText === result, "The result is not the response that the killed worker began."],
   ];
   return checks.filter(([kept]) => !kept).map(([, otherwise]) => otherwise);
+}
+
+/** What a crash-and-resume run shows about the provider. */
+export function crashFindings({ view, stageId, result, providerText }: Evidence): Finding[] {
+  const attempts = view.get(stageId)?.attempts ?? [];
+  const outlives = "A background response outlives its connection, and another worker can read it to its end.";
+  const replays = "Reading a response again gives the same text.";
+  if (attempts.length === 1 && attempts[0]?.resumes === 0) {
+    return [outlives, replays].map((assumption) => unchecked(assumption, "the answer beat the kill"));
+  }
+  const survived = attempts.length === 1 && providerText === result;
+  return [
+    judged(outlives, survived, "the result is not the response that the killed worker began"),
+    survived
+      ? judged(replays, attempts[0]?.text === result, "the streamed text differs from the result")
+      : unchecked(replays, "the response was lost"),
+  ];
 }
