@@ -85,9 +85,10 @@ test("without a finish reason, a whole reply is accepted, and a stream only if i
   }
 });
 
-test("a whole reply to a request for a stream is read, also through a client of one's own", async () => {
+test("a whole reply to a request for a stream is read, also through a wrapped client", async () => {
   const { model, baseURL } = await chatServer(whole({ content: "4" }));
   const client = new OpenAI({ baseURL, apiKey: "none" });
+  client.chat.completions.create = client.chat.completions.create.bind(client.chat.completions);
   for (const asked of [model("qwen3", { stream: true }), chatCompletions("qwen3", { client, stream: true })]) {
     const chunks = [];
     const { output } = await asked.respond({ userMessage: "Hi", onTextDelta: (chunk) => chunks.push(chunk) });
@@ -95,10 +96,22 @@ test("a whole reply to a request for a stream is read, also through a client of 
   }
 });
 
-test("a client of one's own streams", async () => {
+test("a tracing library that wraps the client sees every chunk", async () => {
   const { baseURL } = await chatServer(streamed(delta({ content: "4" }), delta({ content: "2" }), STOP));
-  const model = chatCompletions("qwen3", { client: new OpenAI({ baseURL, apiKey: "none" }), stream: true });
-  expect((await model.respond({ userMessage: "Hi" })).output).toBe("42");
+  const client = new OpenAI({ baseURL, apiKey: "none" });
+  const create = client.chat.completions.create.bind(client.chat.completions);
+  const traced = [];
+  client.chat.completions.create = async (...args) => {
+    const chunks = await create(...args);
+    return (async function* () {
+      for await (const chunk of chunks) {
+        traced.push(chunk);
+        yield chunk;
+      }
+    })();
+  };
+  const { output } = await chatCompletions("qwen3", { client, stream: true }).respond({ userMessage: "Hi" });
+  expect([output, traced.length]).toEqual(["42", 3]);
 });
 
 const thought = (reasoning_tokens) => ({ completion_tokens_details: { reasoning_tokens } });

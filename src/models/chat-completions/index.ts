@@ -8,7 +8,7 @@ import { type ConnectionOptions, connection, NO_RETRIES } from "../openai/connec
 import { originOf } from "../openai/round-state.js";
 import type { Round, RoundRequest } from "../round.js";
 import { CompletionReader } from "./completion-reader.js";
-import { readBody, readThroughSdk } from "./read-reply.js";
+import { isWrapped, readBody, readThroughSdk } from "./read-reply.js";
 import { chatBody, type Dialect } from "./request-body.js";
 
 export interface ChatCompletionsOptions extends ModelOptions, ConnectionOptions, Dialect {
@@ -68,7 +68,7 @@ async function send(
   try {
     // Hosted tools and providerOptions are open-ended, so the server is what checks the body.
     const call = client.chat.completions.create(body as ChatCompletionCreateParams, { ...NO_RETRIES, signal });
-    const reply = options.client ? undefined : await call.asResponse();
+    const reply = options.client && isWrapped(client) ? undefined : await call.asResponse?.();
     // Instrumentation of the SDK as a whole may have read the body already.
     await (reply && !reply.bodyUsed ? readBody(reply, read, signal) : readThroughSdk(call, read));
   } catch (error) {

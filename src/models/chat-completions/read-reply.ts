@@ -1,5 +1,6 @@
+import { types } from "node:util";
 import { createParser } from "eventsource-parser";
-import type { APIPromise } from "openai";
+import type { APIPromise, OpenAI } from "openai";
 import { parseJson } from "../answer.js";
 
 export const END_OF_STREAM = Symbol("[DONE]");
@@ -38,7 +39,14 @@ export async function readBody(reply: Response, read: Read, signal?: AbortSignal
   else read(parseJson(held));
 }
 
-/** A user's client may be wrapped by a tracing library, which sees a reply only if it is read through the SDK. */
+/** Tracing libraries wrap a client in a proxy, replace its method, or subclass it. */
+export function isWrapped(client: OpenAI): boolean {
+  const { completions } = client.chat;
+  const isSdks = completions.constructor?.name === "Completions" && !Object.hasOwn(completions, "create");
+  return !isSdks || [client, client.chat, completions].some(types.isProxy);
+}
+
+/** A tracing library sees a reply only if it is read through the SDK. */
 export async function readThroughSdk(call: APIPromise<unknown>, read: Read): Promise<void> {
   const result = await call;
   if (!isStream(result)) return read(typeof result === "string" ? parseJson(result) : result);
