@@ -1,6 +1,7 @@
 import type { Model } from "../src/models/model.js";
 import type { Pipeline } from "../src/pipeline/definition.js";
 import { isPipeline } from "../src/pipeline/pipeline.js";
+import { undoActivity } from "../src/protocol/wire.js";
 
 /** The pipelines that a worker serves, in every version, with the pipelines that they run as children. */
 export class Catalogue {
@@ -22,7 +23,9 @@ export class Catalogue {
   /** Every activity type that a run of these pipelines can schedule. */
   activityTypes(): Set<string> {
     const stages = [...this.versions.values()].flat().flatMap(({ plan }) => plan.stages);
-    return new Set(stages.flatMap((stage) => [stage.id, ...(stage.kind === "llm" ? Object.keys(stage.tools) : [])]));
+    const tools = stages.flatMap((stage) => (stage.kind === "llm" ? Object.keys(stage.tools) : []));
+    const undos = stages.flatMap((stage) => (stage.kind === "task" && stage.hasUndo ? undoActivity(stage.id) : []));
+    return new Set([...stages.map(({ id }) => id), ...tools, ...undos]);
   }
 
   /** The models of every stage, in every pipeline and version. */

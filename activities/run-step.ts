@@ -14,6 +14,7 @@ import { madeUpFailure } from "./execution/refusals.js";
 import { justBeganWaiting, Requeue, requeueStreak } from "./execution/requeue.js";
 import { settleFailure } from "./execution/settle-failure.js";
 import { ModelQueueFull } from "./model-call/model-queue.js";
+import { refuseUndoneWork } from "./reuse/undone-work.js";
 import { attemptStep } from "./stages/index.js";
 import { countFact, traceStep } from "./telemetry.js";
 import type { WorkerState } from "./worker-state.js";
@@ -38,6 +39,7 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
       // Checked first, so that waiting adds no signal to history.
       if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0) throw new ModelQueueFull();
       if (args.madeUp && !worker.simulated) throw madeUpFailure();
+      await refuseUndoneWork(worker, execution);
       const facts = await attemptStep(worker, execution, stage);
       if (!facts || (context.info.isLocal && jsonBytes(facts) > MAX_LOCAL_BYTES)) return escalate;
       return { step: args.step, facts: await execution.outbox.drain(...facts) };
@@ -52,21 +54,24 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
 /** The code for a step, or the reason why this worker has none that fits the run's plan. */
 function findCode(
   catalogue: Catalogue,
-  { format = 1, pipeline: id, version, step, shape, toolCall }: StepArgs,
+  { format = 1, pipeline: id, version, step, shape, toolCall, undo }: StepArgs,
   taskQueue: string,
 ): { stage: StageDefinition; policy: Policy } | string {
   if (format > FORMAT) return `the run has format ${format}, of a newer Restage. Upgrade the workers.`;
   const what = `"${id}" version ${version}`;
-  const part = toolCall ? `tool "${toolCall.name}"` : `stage "${stageOfStep(step)}"`;
+  const stageId = undo?.stage ?? stageOfStep(step);
+  const part = toolCall ? `tool "${toolCall.name}"` : `${undo ? "an undo for " : ""}stage "${stageId}"`;
   const pipeline = catalogue.find(id, version);
   if (!pipeline) return catalogue.explainMissing(`${what} with ${part}`, taskQueue);
 
   const advice = "Put it back and give the change a new version, or cancel the run and rerun it.";
-  const stage = pipeline.stages.get(stageOfStep(step));
+  const stage = pipeline.stages.get(stageId);
   const tools = stage?.kind === "llm" ? stage.tools : [];
   const policy = toolCall ? tools.find(({ name }) => name === toolCall.name)?.policy : stage?.policy;
   const planned = pipeline.plan.stages.find((each) => each.id === stage?.id);
-  if (!stage || !policy || !planned) return `${what} had ${part} when this run began, and has it no longer. ${advice}`;
+  const lacksUndo = undo && !(stage?.kind === "task" && stage.undo);
+  if (!stage || !policy || !planned || lacksUndo)
+    return `${what} had ${part} when this run began, and has it no longer. ${advice}`;
   const conflict = shape && shapeConflict(shape, shapeOf(planned));
   return conflict
     ? `${what} has changed since this run began: stage "${stage.id}" ${conflict}. ${advice}`

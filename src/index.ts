@@ -1,10 +1,12 @@
 export * from "./models/index.js";
 export { approvalStage } from "./pipeline/approval-stage.js";
-export { mapStage, pipelineStage } from "./pipeline/child-stages.js";
-export type { Input, Optional, Pipeline, Stage, StageContext } from "./pipeline/definition.js";
+export { loopStage, mapStage, pipelineStage } from "./pipeline/child-stages.js";
+export type { Input, OneOf, Optional, Pipeline, Stage, StageContext, UndoContext } from "./pipeline/definition.js";
+export { eventStage } from "./pipeline/event-stage.js";
 export { llmStage } from "./pipeline/llm-stage.js";
-export { input, optional, type Values } from "./pipeline/needs.js";
+export { input, oneOf, optional, type Values } from "./pipeline/needs.js";
 export { isPipeline, pipeline } from "./pipeline/pipeline.js";
+export { sleepStage } from "./pipeline/sleep-stage.js";
 export { stage } from "./pipeline/stage.js";
 export { type Tool, tool } from "./pipeline/tool.js";
 export type { PipelineEvent, StageStatus } from "./protocol/events.js";

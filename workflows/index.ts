@@ -6,12 +6,12 @@ import { runPipeline } from "./engine/run-pipeline.js";
 import { type GroupArgs, runGroup } from "./stages/map-groups.js";
 
 /** The one workflow. Temporal hands it every workflow type, and a type that is not Restage's own is a pipeline's id. */
-export default function restage(input: unknown, options?: RunOptions | null): Promise<unknown> {
+export default function restage(input: unknown, options?: RunOptions | null, event?: unknown): Promise<unknown> {
   const { workflowType } = workflowInfo();
   // The casts hold because only Restage starts these types.
   if (workflowType === WORKFLOW.group) return runGroup(input as GroupArgs);
   if (workflowType === WORKFLOW.lease) return runLease(input);
-  if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {});
+  if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {}, event);
   return runPipeline(input, options ?? {});
 }
 

@@ -8,7 +8,7 @@ const MAX_CODE = 200;
 const MAX_MESSAGE = 2_000;
 const MAX_TEXT = 20_000;
 
-export interface FailureDetails extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged" | "stage"> {
+export interface FailureDetails extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged"> {
   retryable?: boolean;
   /** Whether it counts toward `maxAttempts`. Default true. */
   billed?: boolean;
@@ -55,8 +55,8 @@ export class AttemptFailure extends Error {
       });
     }
     if (StageError.is(error)) {
-      const { code = "error", retryable, stage, cause } = error;
-      return new AttemptFailure(code, message, { retryable, stage, cause });
+      const { code = "error", retryable, cause } = error;
+      return new AttemptFailure(code, message, { retryable, cause });
     }
     if (error instanceof ApplicationFailure) {
       return new AttemptFailure(error.type || "error", message, { retryable: !error.nonRetryable, cause: error });

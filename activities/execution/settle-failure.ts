@@ -55,7 +55,6 @@ async function reportFailure(execution: Execution, failure: AttemptFailure): Pro
     billed: (details.billed ?? true) && next !== "resume",
     usage: details.usage,
     text: details.text,
-    stage: details.stage,
     abandoned: details.abandoned || details.stillRunning,
     unjudged: details.unjudged,
     model: next === "fallback" ? retryLimits.fallbackFrom : undefined,

@@ -10,17 +10,19 @@ import {
   type RerunSource,
 } from "../../src/protocol/identity.js";
 import { FORMAT, type Plan } from "../../src/protocol/plan.js";
-import { childSource, renewedStages } from "../../src/protocol/reuse.js";
+import { childSource, renewedStages, roundSource } from "../../src/protocol/reuse.js";
 import { summarise } from "../../src/protocol/state/run-state.js";
 import type { RunOptions } from "../../src/protocol/wire.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 import { itemPositions } from "../reuse/item-keys.js";
+import { renewUndone } from "../reuse/undone-work.js";
+import { inheritEvents } from "./inherit-events.js";
 
 /** How many runs back a finished stage is still found. */
 const MAX_SOURCES = 10;
 
-export interface Ancestry extends Pick<Planned, "parsed"> {
+export interface Ancestry extends Pick<Planned, "parsed" | "inheritedEvents"> {
   lineage: Lineage;
   sources: RerunSource[];
 }
@@ -49,13 +51,23 @@ export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun
   // The newest run that began has counted every `from` before it. Those given since then are counted here.
   const newest = runs.findIndex((run) => run?.state.plan && !run.state.error);
   const run = runs[newest];
-  const own = place ? childLineage(place.lineage, place.stage, place.item) : newLineage(origin);
+  const own = place ? childLineage(place) : newLineage(origin);
   const inherited = run ? (run.state.lineage ?? newLineage(run.start.origin)) : own;
   const renewed = sources.slice(0, run ? newest + 1 : undefined).flatMap(({ from }) => [...renewedStages(plan, from)]);
-  const lineage = { ...inherited, renewals: [...inherited.renewals, ...renewed] };
+  const roots = await Promise.all(place?.rootSources?.map(read) ?? []);
+  const lineage = renewUndone({ ...inherited, renewals: [...inherited.renewals, ...renewed] }, plan, [
+    ...runs,
+    ...roots,
+  ]);
+  const events = inheritEvents(plan, sources, runs);
   // These only save money, so a server that will not list them does not stop the run.
   const beforeReset = place?.afterReset ? await runsBeforeReset(client, self, lineage, read).catch(() => []) : [];
-  return { lineage, sources: [...beforeReset, ...sources], parsed: run?.state.parsed };
+  return {
+    lineage,
+    sources: [...beforeReset, ...sources],
+    parsed: run?.state.parsed,
+    ...(events.length > 0 && { inheritedEvents: events }),
+  };
 }
 
 /** Marks a source with each way in which it differs from the new run. */
@@ -72,6 +84,7 @@ async function compare(source: RerunSource, run: RunSnapshot | undefined, newRun
       source.otherVersion || earlier.pipeline !== plan.pipeline || earlier.version !== plan.version || undefined,
     otherInput: (mayDiffer && canonicalJson(earlierInput ?? null) !== canonicalJson(input ?? null)) || undefined,
     madeUp: source.madeUp || (!simulated && summarise(run.state).simulated) || undefined,
+    completed: (options.place ? source.completed : run.state.completed) || undefined,
   };
 }
 
@@ -91,10 +104,11 @@ async function sourcesOfRoot(first: RerunSource | undefined, read: ReadRun): Pro
 }
 
 /** In each earlier run of the parent, the child that had the same input, wherever it stood in the map. */
-async function sourcesOfChild({ stage, item, sources: all }: ChildPlace, read: ReadRun): Promise<RerunSource[]> {
+async function sourcesOfChild({ stage, item, round, sources: all }: ChildPlace, read: ReadRun): Promise<RerunSource[]> {
   const sources = all.filter(({ beforeReset }) => !beforeReset);
   const parents = await Promise.all(sources.map(read));
   return sources.map((source, index) => {
+    if (round !== undefined) return roundSource(source, stage, round);
     const position = item && itemsOf(parents.slice(index), stage)?.get(item);
     const label = item ? `${stage}[${position ?? "new"}]` : stage;
     return childSource(source, stage, label, parents[index]?.state.plan?.format ?? FORMAT);

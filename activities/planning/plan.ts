@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { z } from "zod";
 import { describeIssues, parseAnswer } from "../../src/models/answer.js";
+import { checkEvent } from "../../src/pipeline/check-event.js";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import type { Planned } from "../../src/protocol/facts.js";
 import type { ChildPlace } from "../../src/protocol/identity.js";
@@ -76,6 +77,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
     ...(isFormat1 ? { plan: { ...pipeline.plan, format: 1 } } : { plan: pipeline.plan, ...inherited }),
   };
   try {
+    refuseTooLarge(planned.inheritedEvents, "the events that it inherits", worker.payloadLimit / 2);
     checkFrom(pipeline, sources[0]?.from, earlierRuns);
     const result = await parseAnswer(pipeline.input.schema, args.input);
     if (!result.ok) throw new AttemptFailure("invalid_input", `its input is invalid: ${result.error}`);
@@ -87,7 +89,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
     return { ...planned, parsed };
   } catch (error) {
     const { code, message } = AttemptFailure.from(error);
-    return { ...planned, error: { code, message } };
+    return { ...planned, inheritedEvents: undefined, error: { code, message } };
   }
 }
 
@@ -96,5 +98,8 @@ export async function describe(worker: WorkerState, args: PlanArgs): Promise<Pip
   if (!pipeline) return null;
   const { id, version } = pipeline;
   const inputSchema = { ...z.toJSONSchema(pipeline.input.schema, { io: "input", unrepresentable: "any" }) };
-  return { id, version, inputSchema, payloadDir: worker.payloadDir, simulated: worker.simulated || undefined };
+  const { name, value } = Object(args.input);
+  const eventProblem = typeof name === "string" ? await checkEvent(pipeline, name, value) : undefined;
+  const { payloadDir, simulated } = worker;
+  return { id, version, inputSchema, payloadDir, simulated: simulated || undefined, eventProblem };
 }

@@ -8,31 +8,16 @@ import { asJson } from "../execution/values.js";
 import { newAsking } from "../reuse/asking.js";
 import { completedFromSameNeeds, rawAnswerOf, reusedEnding } from "../reuse/earlier-stages.js";
 import type { StepContext } from "../worker-state.js";
+import { judgeValue } from "./judge-value.js";
 
 /** Words the stage's question or, when the step brings an answer, holds that against the stage's schema. */
 export async function askOrJudge(context: StepContext, stage: ApprovalDefinition): Promise<Fact[]> {
   const { answer } = context.execution.args;
-  if (answer) return judge(context, stage, answer.value);
+  if (answer) return judgeValue(context, stage.answer, answer.value);
   const question = asJson(await stage.question(context.input.needs), "question");
   const reused = await reuseAnswer(context, stage, question);
   if (reused) return [reused];
   return [{ type: "asked", approvalId: stage.id, ...(await newAsking(context, question)), question }];
-}
-
-async function judge(
-  { execution, needsDigest }: StepContext,
-  stage: ApprovalDefinition,
-  raw: unknown,
-): Promise<Fact[]> {
-  const { approvalId = stage.id } = execution.memory;
-  const parsed = await parseAnswer(stage.answer, raw);
-  if (!parsed.ok) return [{ type: "judged", approvalId, outcome: "invalid", message: parsed.error }];
-  const value = asJson(parsed.value, "answer");
-  const basis = isDeepStrictEqual(raw, value) ? undefined : { raw };
-  return [
-    { type: "judged", approvalId, outcome: "accepted" },
-    { type: "ended", status: "completed", value, digest: needsDigest, basis },
-  ];
 }
 
 /** A person is not asked again what they have answered: the same question, about the same needs. */

@@ -9,7 +9,10 @@ import { runModelRound } from "../model-call/round.js";
 import type { StepContext, WorkerState } from "../worker-state.js";
 import { askOrJudge } from "./approval.js";
 import { listItems } from "./child.js";
-import { runTask } from "./task.js";
+import { awaitOrJudge } from "./event.js";
+import { nextRound } from "./loop.js";
+import { beginSleep } from "./sleep.js";
+import { runTask, runUndo } from "./task.js";
 import { runTool } from "./tool.js";
 
 /** Makes one attempt at a step, and gives the facts of its result. It gives nothing if the step may not run locally. */
@@ -18,7 +21,7 @@ export async function attemptStep(
   execution: Execution,
   stage: StageDefinition,
 ): Promise<Fact[] | undefined> {
-  const { toolCall } = execution.args;
+  const { toolCall, undo } = execution.args;
   const loadContext = async (): Promise<StepContext> => {
     const input = await execution.input();
     return { worker, execution, input, needsDigest: toolCall ? "" : digestOfNeeds(input) };
@@ -36,9 +39,14 @@ export async function attemptStep(
 
   switch (stage.kind) {
     case "task":
+      if (undo) return ownCode((context, takeSignal) => runUndo(context, stage, undo, takeSignal));
       return ownCode((context, takeSignal) => runTask(context, stage, takeSignal));
     case "child":
-      return ownCode((context) => listItems(context, stage));
+      return ownCode((context) => (stage.loop ? nextRound(context, stage, stage.loop) : listItems(context, stage)));
+    case "event":
+      return ownCode((context) => awaitOrJudge(context, stage));
+    case "sleep":
+      return ownCode((context) => beginSleep(context, stage));
     case "approval":
       return ownCode((context) => askOrJudge(context, stage));
     case "llm":

@@ -1,10 +1,12 @@
-import type { StageContext, TaskDefinition } from "../../src/pipeline/definition.js";
+import type { StageContext, TaskDefinition, UndoContext } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
+import type { StepArgs } from "../../src/protocol/steps.js";
 import { clip, messageOf } from "../../src/protocol/text.js";
 import { digestOf } from "../execution/digest.js";
 import type { TakeSignal } from "../execution/own-code.js";
 import { asJson } from "../execution/values.js";
 import { completedFromSameNeeds, reusedEnding, wasBegunInFormat1 } from "../reuse/earlier-stages.js";
+import { hasSameKey, standsInCompletedRun } from "../reuse/undone-work.js";
 import type { StepContext } from "../worker-state.js";
 
 /** Runs a stage of the user's code, unless an earlier run has its result. */
@@ -14,23 +16,43 @@ export async function runTask(context: StepContext, stage: TaskDefinition, takeS
   const failedNeeds = digestOf(
     Object.entries(input.reports).flatMap(([name, { error }]) => (error ? [name, error.code] : [])),
   );
-  for await (const { source: from, run, stage: earlier } of completedFromSameNeeds(context)) {
+  const undoable = (stage.undo && !(await standsInCompletedRun(context))) || undefined;
+  for await (const found of completedFromSameNeeds(context)) {
+    const { source: from, run, stage: earlier } = found;
     const { plan, basis, ended } = earlier;
     const sameVersion = !from.otherVersion && run.state.plan?.version === execution.args.version;
     const sameCode = plan.kind === "task" && (sameVersion || (source !== undefined && basis.source === source));
-    if (sameCode && (basis.failedNeeds ?? failedNeeds) === failedNeeds)
-      return [reusedEnding(context, earlier, ended?.value, basis)];
+    if (sameCode && (basis.failedNeeds ?? failedNeeds) === failedNeeds && hasSameKey(context, found))
+      return [{ ...reusedEnding(context, earlier, ended?.value, basis), undoable }];
   }
 
-  const given: StageContext = {
+  const given: StageContext = Object.assign(contextOfCode(context, execution.stageIdentity, takeSignal), {
+    reports: input.reports,
+    begunInFormat1: await wasBegunInFormat1(context),
+  });
+  const value = asJson(await stage.run(input.needs, given), "output");
+  return [{ type: "ended", status: "completed", value, digest: needsDigest, basis: { source, failedNeeds }, undoable }];
+}
+
+export async function runUndo(
+  context: StepContext,
+  stage: TaskDefinition,
+  { work, path }: NonNullable<StepArgs["undo"]>,
+  takeSignal: TakeSignal,
+): Promise<Fact[]> {
+  const { execution, input } = context;
+  await stage.undo?.(input.last, input.needs, contextOfCode(context, [execution.stageIdentity, "undo"], takeSignal));
+  return [{ type: "undo", work, path, outcome: "undone" }];
+}
+
+function contextOfCode({ execution }: StepContext, identity: unknown, takeSignal: TakeSignal): UndoContext {
+  return {
     get signal() {
       return takeSignal();
     },
     // An effect of made-up values must not pass for the real one.
-    idempotencyKey: digestOf(execution.args.madeUp ? [execution.stageIdentity, "simulated"] : execution.stageIdentity),
+    idempotencyKey: digestOf(execution.args.madeUp ? [identity, "simulated"] : identity),
     attempt: execution.memory.attempt,
-    reports: input.reports,
-    begunInFormat1: await wasBegunInFormat1(context),
     warn(code, message) {
       execution.outbox.add({
         type: "warning",
@@ -39,6 +61,4 @@ export async function runTask(context: StepContext, stage: TaskDefinition, takeS
       });
     },
   };
-  const value = asJson(await stage.run(input.needs, given), "output");
-  return [{ type: "ended", status: "completed", value, digest: needsDigest, basis: { source, failedNeeds } }];
 }

@@ -6,7 +6,6 @@ import { input, optional } from "../pipeline/needs.js";
 import { pipeline } from "../pipeline/pipeline.js";
 import type { PolicyOptions } from "../pipeline/policy.js";
 import { stage } from "../pipeline/stage.js";
-import type { StageReport } from "../protocol/result.js";
 import { StageError } from "../protocol/stage-error.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import type { ChatStage } from "./chat-stage.js";
@@ -28,6 +27,9 @@ export interface ChatPipelineOptions extends ModelSettings, PolicyOptions {
   /** How many requests that may have been billed one answer can take. Default 3. */
   maxAttempts?: number;
 }
+
+/** A stage that answers the turn itself skips the router and the model. */
+const UNLESS_ANSWERED = { onError: "fail" } as const;
 
 /** A pipeline for one turn of a conversation: the stages in order, then the router, then the model. */
 export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline<ChatInput, ChatResponse> {
@@ -63,7 +65,11 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
   });
 
   const response = stage("chat:response", {
-    needs: { ...turn, reply: optional(reply), ...(route && { route: optional(route) }) },
+    needs: {
+      ...turn,
+      reply: optional(reply, UNLESS_ANSWERED),
+      ...(route && { route: optional(route, UNLESS_ANSWERED) }),
+    },
     local: true,
     run: (needs, { reports }): ChatResponse => {
       const { request, answer } = turnOf(needs);
@@ -71,7 +77,11 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
       if (answer !== undefined) {
         return { content: answer, modelUsed: "short_circuit", shortCircuited: true, usage: NO_USAGE, metadata };
       }
-      if (needs.reply === undefined) throw failureOf(reply.id, reports.reply);
+      if (needs.reply === undefined) {
+        // Only a plan of format 1 comes here after the model has failed.
+        const { message = "The model gave no answer.", code } = reports.reply?.error ?? {};
+        throw new StageError(message, { code });
+      }
       const { model: modelUsed = "unnamed_client", usage = NO_USAGE } = reports.reply ?? {};
       return { content: needs.reply, modelUsed, shortCircuited: false, usage, metadata };
     },
@@ -95,10 +105,4 @@ function check(where: string, { stages = [], router, cacheKey }: ChatPipelineOpt
   if (router === undefined) return;
   checkFunction(where, "router.route", router.route);
   if (!Array.isArray(router.models)) refuse(where, `"router.models" must list the models that it may pick.`);
-}
-
-/** The model's stage is an optional need because a short circuit skips it. Its failure must still fail the run. */
-function failureOf(stageId: string, report: StageReport | undefined): StageError {
-  const { message = "The model gave no answer.", code, text } = report?.error ?? {};
-  return Object.assign(new StageError(message, { code }), { stage: stageId, text });
 }

@@ -35,6 +35,10 @@ function shape(stage: StagePlan): string {
       return `[[${label(stage.id, stage.map ? `${stage.pipeline}, for each item` : stage.pipeline)}]]`;
     case "approval":
       return `{{${label(stage.id, "waits for a person")}}}`;
+    case "event":
+      return `{{${label(stage.id, "waits for an event")}}}`;
+    case "sleep":
+      return `((${label(stage.id, "sleeps")}))`;
   }
 }
 

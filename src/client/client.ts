@@ -5,11 +5,12 @@ import { isPipeline } from "../pipeline/pipeline.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
+import { describePipeline } from "./describe.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
 import { type ListOptions, listRuns, type RunSummary } from "./run-status.js";
 import { Session } from "./session.js";
-import { describePipeline, startRun } from "./start.js";
+import { startRun } from "./start.js";
 import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
 
 export interface ConnectOptions {
@@ -70,7 +71,7 @@ export class RestageClient implements AsyncDisposable {
 
   /** Asks a worker for a pipeline's version and input schema. */
   describe(pipeline: string, options: { version?: string } = {}): Promise<PipelineDescription> {
-    return describePipeline(this.session, pipeline, options.version);
+    return describePipeline(this.session, pipeline, { version: options.version });
   }
 
   /** Ends this client's waits. The runs go on. */

@@ -69,7 +69,8 @@ export class Position {
       return;
     }
     this.seen.set(prefix, (this.seen.get(prefix) ?? 0) + 1);
-    if (event.kind !== "stage:end") return;
+    // A loop reports its progress between rounds. A map that reports any has children that are not read.
+    if (event.kind !== "stage:end" && event.kind !== "stage:progress") return;
     for (const channel of CHANNELS) this.text.delete(markName(event.stageId, channel));
     for (const child of this.seen.keys()) {
       if (child.startsWith(`${event.stageId}/`) || child.startsWith(`${event.stageId}[`)) this.seen.delete(child);

@@ -108,12 +108,18 @@ export class HistoryReader {
     } else {
       this.closed = reading.entry.type === "closed";
       for (const event of applyEntry(this.state, reading.entry, reading.at)) {
-        const ending = event.kind === "stage:end" || event.kind === "stage:error";
-        if (ending && this.children.has(event.stageId)) await this.finishChildren(event.stageId);
+        if (this.followsChildren(event) && this.children.has(event.stageId)) await this.finishChildren(event.stageId);
         for (const chunk of releasedBy(event, this.state)) this.emit(chunk, true);
         this.emit(event);
       }
     }
+  }
+
+  /** Whether the children that the event's stage has started so far have closed. Their events come before it. */
+  private followsChildren(event: PipelineEvent): event is PipelineEvent & { stageId: string } {
+    if (event.kind === "stage:end" || event.kind === "stage:error") return true;
+    const plan = event.kind === "stage:progress" ? this.state.stages.get(event.stageId)?.plan : undefined;
+    return plan?.kind === "child" && plan.loop !== undefined;
   }
 
   private async finishChildren(stageId: string): Promise<void> {

@@ -1,6 +1,6 @@
 import { type ChunkEvent, isChunkEvent } from "../protocol/chunks.js";
 import type { PipelineEvent } from "../protocol/events.js";
-import { outputEdges, type Plan } from "../protocol/plan.js";
+import { outputEdges, type Plan, stagesOf } from "../protocol/plan.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import type { RunState, StageState } from "../protocol/state/run-state.js";
 import type { Delivery } from "./delivery.js";
@@ -25,11 +25,13 @@ const publicChunks = new WeakMap<PipelineEvent, ChunkEvent>();
 /** Whether a stage's text is the output of its pipeline, or a part of it. */
 export function isOutputStage(plan: Plan | undefined, stageId: string): boolean {
   if (!plan) return false;
+  // Any round of a loop may yet be rejected.
+  if (plan.stages.some((stage) => stage.id === stageId && stage.kind === "child" && stage.loop)) return false;
   const edges = outputEdges(plan);
   // A format 1 plan names no answer stage, but a chat's two last stages always had these ids.
   const isChat = edges.some(({ stage }) => stage === "chat:response");
   const answerStage = plan.answerStage ?? (isChat ? "chat:model" : undefined);
-  return stageId === answerStage || edges.some(({ stage }) => stage === stageId);
+  return stageId === answerStage || edges.flatMap(stagesOf).includes(stageId);
 }
 
 /** `each/draft` names the draft of every item of the map, and `each[3]/draft` that of one. */
@@ -121,6 +123,8 @@ export function publicEvent(event: PipelineEvent): unknown {
     case "stage:end":
     case "stage:retry":
     case "stage:progress":
+    case "stage:sleep":
+    case "stage:event-awaited":
       return event;
     case "stage:approval-requested": {
       const { kind, at, stageId, approvalId } = event;

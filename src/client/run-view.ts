@@ -1,4 +1,4 @@
-import type { PipelineEvent, StageStatus } from "../protocol/events.js";
+import type { PipelineEvent, StageStatus, UndoOutcome } from "../protocol/events.js";
 import { type OpenApprovals, trackApprovals } from "../protocol/state/approvals.js";
 import type { Citation } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
@@ -31,6 +31,8 @@ export interface StageView {
   /** Approvals that are still open. */
   waiting: OpenApprovals;
   progress?: { done: number; failed: number; total: number };
+  sleepsUntil?: number;
+  undo?: { outcome: UndoOutcome; message?: string };
   warnings: { code: string; message: string }[];
   error?: { code: string; message: string };
 }
@@ -42,7 +44,8 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
   if (!("stageId" in event)) return;
   const stage: StageView = view.get(event.stageId) ?? {
     id: event.stageId,
-    status: "running",
+    // The items of a large map have no events but those of their undos.
+    status: event.kind === "stage:undo" ? "completed" : "running",
     startedAt: event.at,
     attempts: [],
     tools: [],
@@ -102,6 +105,15 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
     }
     case "stage:progress":
       stage.progress = { done: event.done, failed: event.failed, total: event.total };
+      break;
+    case "stage:sleep":
+      stage.sleepsUntil = event.until;
+      break;
+    case "stage:event-judged":
+      if (event.outcome === "invalid") stage.warnings.push({ code: "invalid_event", message: event.message ?? "" });
+      break;
+    case "stage:undo":
+      stage.undo = { outcome: event.outcome, message: event.message };
       break;
     case "stage:reused":
       stage.reused = true;

@@ -12,6 +12,7 @@ import { toStageError } from "./run-error.js";
 import type { RunLink } from "./run-link.js";
 import { type RunStatus, viewRun } from "./run-status.js";
 import type { RunView } from "./run-view.js";
+import { sendEvent } from "./send-event.js";
 import { startRun } from "./start.js";
 
 export interface StartOptions extends Pick<RunOptions, "live" | "tokenBudget" | "version"> {
@@ -94,6 +95,14 @@ export class Run<Output = unknown> {
    */
   answer(approvalId: string, value: unknown): Promise<void> {
     return sendAnswer(this.link, approvalId, value);
+  }
+
+  /**
+   * Sends an outside event to the `eventStage` with this name, or with a path such as `each[3]/paid`. It is kept if it is
+   * early or no worker is up, and sending it again does no harm. Rejects if it is known not to fit, or the run has closed.
+   */
+  send(name: string, value: unknown = null): Promise<void> {
+    return sendEvent(this.link, this.pipeline, name, value);
   }
 
   /** Starts a new run with this one's input, reusing every finished stage and map item that `from` does not reach. */

@@ -1,19 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { access } from "node:fs/promises";
 import { propagation, context as tracing } from "@opentelemetry/api";
-import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from "@temporalio/client";
+import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client";
 import type { WorkflowIdReusePolicy } from "@temporalio/common";
 import { canonicalJson } from "../protocol/canonical-json.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
 import { StageError } from "../protocol/stage-error.js";
-import { MEMO, type PipelineDescription, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import { MEMO, type RunOptions } from "../protocol/wire.js";
 import type { RunStart } from "../temporal/history-entries.js";
-import { abortable } from "../temporal/retries.js";
 import { folderOf, payloadLimitOf } from "../temporal/settings.js";
 import { readStart } from "../temporal/snapshot.js";
 import { isMissingPayload } from "../temporal/storage-errors.js";
-import { toStageError } from "./run-error.js";
+import { describePipeline } from "./describe.js";
 import { RunLink } from "./run-link.js";
 import type { Session } from "./session.js";
 
@@ -111,7 +110,7 @@ async function differenceFrom(earlier: RunStart, { pipeline, input }: Launch): P
 /** With no worker to ask, the answer is no: a made-up result is given back only where another would be made. */
 async function workersSimulate(session: Session, { pipeline, options }: Launch): Promise<boolean> {
   if (await session.missingWorker(session.taskQueue)) return false;
-  return (await describePipeline(session, pipeline, options.version)).simulated === true;
+  return (await describePipeline(session, pipeline, { version: options.version })).simulated === true;
 }
 
 /** Makes sure that the input can be carried, and gives the limit that then holds. */
@@ -121,7 +120,7 @@ async function makeRoom(session: Session, { pipeline, input, options }: Launch):
   const folder = folderOf({ externalStorage: converter.externalStorage });
   if (bytes > MAX_PAYLOAD_BYTES && folder && !folder.dir && !(await session.missingWorker(session.taskQueue))) {
     // Under `restage dev` the workers have a folder on this machine, and that should need no setting.
-    const { payloadDir = "" } = await describePipeline(session, pipeline, options.version);
+    const { payloadDir = "" } = await describePipeline(session, pipeline, { version: options.version });
     folder.dir = await access(payloadDir).then(
       () => payloadDir,
       () => undefined,
@@ -130,20 +129,4 @@ async function makeRoom(session: Session, { pipeline, input, options }: Launch):
   const limit = payloadLimitOf({ externalStorage: converter.externalStorage });
   if (bytes > limit) throw new StageError(tooLargeMessage("The input", bytes, limit), { code: "payload_too_large" });
   return limit;
-}
-
-/** Asks a worker what a pipeline takes. */
-export async function describePipeline(session: Session, id: string, version?: string): Promise<PipelineDescription> {
-  const { temporal, taskQueue } = session;
-  const workflowId = `${WORKFLOW.describe}-${randomUUID()}`;
-  const { signal, release } = session.wait(undefined, new RunLink(session, workflowId));
-  try {
-    return await abortable(temporal, signal, () =>
-      temporal.workflow.execute(WORKFLOW.describe, { workflowId, taskQueue, args: [id, { version }] }),
-    );
-  } catch (error) {
-    throw error instanceof WorkflowFailedError ? toStageError(error.cause, workflowId) : error;
-  } finally {
-    release();
-  }
 }

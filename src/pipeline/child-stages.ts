@@ -1,4 +1,4 @@
-import { MAX_CONCURRENCY } from "../protocol/limits.js";
+import { MAX_CONCURRENCY, MAX_LOOP_ROUNDS } from "../protocol/limits.js";
 import type { ItemResult } from "../protocol/result.js";
 import { checkCount, checkFunction, refuse } from "./checks.js";
 import type { Awaitable, ChildDefinition, Needs, Pipeline, Stage } from "./definition.js";
@@ -22,11 +22,24 @@ export interface MapOptions<N, When, Given, Output, OnError> extends StageOption
   onError?: OnError;
 }
 
+export interface LoopOptions<N, When, Given, Output> extends StageOptions<N, When> {
+  /** What one round runs. */
+  pipeline: Pipeline<Given, Output>;
+  /** A round's input. `last` is the output of the round before, and `undefined` in the first. */
+  input: (needs: Values<N>, last: NoInfer<Output> | undefined) => Awaitable<NoInfer<Given>>;
+  /** Ends the loop, with this round's output as its result, by returning true. */
+  until: (output: NoInfer<Output>, needs: Values<N>) => Awaitable<boolean>;
+  /** At most 1,000. */
+  maxRounds: number;
+  /** When the last round does not satisfy `until`: `"fail"`, the default, or `"last"`, which takes its output. */
+  onMaxRounds?: "fail" | "last";
+}
+
 function childStage(
   id: string,
   options: PolicyOptions & Pick<ChildDefinition, "when">,
   checked: { where: string; needs: Needs },
-  own: Pick<ChildDefinition, "pipeline" | "items" | "map">,
+  own: Pick<ChildDefinition, "pipeline" | "items" | "map" | "loop">,
 ): Pick<Stage, "kind" | "id" | "definition"> {
   const { where, needs } = checked;
   if (!isPipeline(own.pipeline)) refuse(where, `"pipeline" must be made by pipeline().`);
@@ -64,4 +77,20 @@ export function mapStage<
   checkCount(checked.where, "concurrency", concurrency, MAX_CONCURRENCY);
   if (onError !== "fail" && onError !== "collect") refuse(checked.where, `"onError" must be "fail" or "collect".`);
   return childStage(id, options, checked, { pipeline, items, map: { concurrency, collect: onError === "collect" } });
+}
+
+/** Runs a pipeline again and again, each round as a child run, until its output is good enough. That is its result. */
+export function loopStage<Given, Output, N extends Needs = NoNeeds, When extends Awaitable<boolean> = never>(
+  id: string,
+  options: LoopOptions<N, When, Given, Output>,
+): Stage<Output, Skippable<N, When>> {
+  const checked = checkStage(id, options, ["pipeline", "input", "until", "maxRounds", "onMaxRounds"]);
+  const { where } = checked;
+  const { pipeline, input, until, maxRounds, onMaxRounds = "fail" } = options;
+  checkFunction(where, "input", input);
+  checkFunction(where, "until", until);
+  checkCount(where, "maxRounds", maxRounds, MAX_LOOP_ROUNDS);
+  if (onMaxRounds !== "fail" && onMaxRounds !== "last") refuse(where, `"onMaxRounds" must be "fail" or "last".`);
+  const items = async (needs: Values<N>, last?: Output): Promise<Given[]> => [await input(needs, last)];
+  return childStage(id, options, checked, { pipeline, items, loop: { maxRounds, until, onMaxRounds } });
 }

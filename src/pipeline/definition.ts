@@ -20,6 +20,9 @@ export interface StageContext<N = Needs> extends ToolContext {
   begunInFormat1?: boolean;
 }
 
+/** Its `idempotencyKey` is the undo's own, and not the stage's. */
+export type UndoContext = Omit<StageContext, "reports" | "begunInFormat1">;
+
 /** What a run starts with. `Given` is what a caller passes, and `Value` is what the schema makes of it. */
 export interface Input<Given = unknown, Value = unknown> {
   readonly kind: "input";
@@ -35,12 +38,25 @@ export interface Stage<Value = unknown, Skippable extends boolean = boolean> {
   readonly types?: { value: Value; skippable: Skippable };
 }
 
-export interface Optional<Value = unknown> {
-  readonly kind: "optional";
-  readonly stage: Stage<Value>;
+/** The branches of which one gives a value. */
+export interface OneOf<Value = unknown, Skippable extends boolean = boolean> {
+  readonly kind: "oneOf";
+  readonly stages: readonly Stage[];
+  /** Carries the types, and is never set. */
+  readonly types?: { value: Value; skippable: Skippable };
 }
 
-export type Need = Input | Stage | Optional;
+/** What gives a value by running. */
+export type Source<Value = unknown, Skippable extends boolean = boolean> =
+  Stage<Value, Skippable> | OneOf<Value, Skippable>;
+
+export interface Optional<Value = unknown> {
+  readonly kind: "optional";
+  readonly stage: Source<Value>;
+  readonly failsOnError?: boolean;
+}
+
+export type Need = Input | Source | Optional;
 export type Needs = Record<string, Need>;
 
 export interface Pipeline<Given = unknown, Output = unknown> {
@@ -73,6 +89,7 @@ export interface TaskDefinition extends CommonDefinition {
   run(needs: AnyValues, context: StageContext): unknown;
   /** The source of `run`, by which a rerun under another version knows that it is unchanged. Absent if it cannot tell. */
   source?: string;
+  undo?(result: unknown, needs: AnyValues, context: UndoContext): unknown;
 }
 
 export type ModelSettings = Pick<LlmRequest, "reasoningEffort" | "maxOutputTokens" | "providerOptions">;
@@ -104,8 +121,12 @@ export interface ChildDefinition extends CommonDefinition {
   pipeline: Pipeline;
   map?: ChildPlan["map"];
   timeoutMs?: number;
-  /** One input for each child run. */
-  items(needs: AnyValues): Awaitable<readonly unknown[]>;
+  loop?: NonNullable<ChildPlan["loop"]> & {
+    until(output: unknown, needs: AnyValues): unknown;
+    onMaxRounds: "fail" | "last";
+  };
+  /** One input for each child run. A loop asks once for each round, with the output of the round before. */
+  items(needs: AnyValues, last?: unknown): Awaitable<readonly unknown[]>;
 }
 
 export interface ApprovalDefinition extends CommonDefinition {
@@ -115,4 +136,17 @@ export interface ApprovalDefinition extends CommonDefinition {
   timeoutMs?: number;
 }
 
-export type StageDefinition = TaskDefinition | LlmDefinition | ChildDefinition | ApprovalDefinition;
+export interface EventDefinition extends CommonDefinition {
+  kind: "event";
+  schema: z.ZodType;
+  timeoutMs?: number;
+}
+
+export interface SleepDefinition extends CommonDefinition {
+  kind: "sleep";
+  /** How long to sleep, or until when. Both are in milliseconds. */
+  end(needs: AnyValues): Promise<{ forMs: number } | { until: number }>;
+}
+
+export type StageDefinition =
+  TaskDefinition | LlmDefinition | ChildDefinition | ApprovalDefinition | EventDefinition | SleepDefinition;

@@ -2,12 +2,12 @@ import { modelName } from "../models/model.js";
 import { MAX_STAGES } from "../protocol/limits.js";
 import { type Edge, FORMAT, type StagePlan } from "../protocol/plan.js";
 import { checkId, checkKeys, refuse } from "./checks.js";
-import type { Input, Need, Needs, Optional, Pipeline, Stage, StageDefinition } from "./definition.js";
+import type { Input, Need, Needs, Optional, Pipeline, Source, Stage, StageDefinition } from "./definition.js";
 import { type AnySkippable, checkNeeds, isNeed, type Values } from "./needs.js";
 
 /** It is `null` when a required part was skipped. */
 export type OutputOf<O> =
-  O extends Stage<infer Value, infer Skippable>
+  O extends Source<infer Value, infer Skippable>
     ? Value | (true extends Skippable ? null : never)
     : O extends Optional<infer Value>
       ? Value | null
@@ -21,7 +21,7 @@ export interface PipelineOptions<Given, O> {
   output: O;
 }
 
-export function pipeline<Given, O extends Stage | Optional | Needs>(
+export function pipeline<Given, O extends Source | Optional | Needs>(
   id: string,
   options: PipelineOptions<Given, O>,
 ): Pipeline<Given, OutputOf<O>> {
@@ -41,7 +41,14 @@ export function pipeline<Given, O extends Stage | Optional | Needs>(
       if (need !== input) refuse(where, `${user} needs an input() that is not this pipeline's.`);
       return {};
     }
-    const { definition } = need.kind === "optional" ? need.stage : need;
+    if (need.kind === "optional")
+      return { ...reach(need.stage, user), optional: true, failsOnError: need.failsOnError };
+    if (need.kind === "stage") return { stage: add(need) };
+    const [stage, ...or] = need.stages.map(add);
+    return { stage, or };
+  }
+
+  function add({ definition }: Stage): string {
     const known = stages.get(definition.id);
     if (known && known !== definition) refuse(where, `two different stages are named "${definition.id}".`);
     if (!known) {
@@ -49,7 +56,7 @@ export function pipeline<Given, O extends Stage | Optional | Needs>(
       stages.set(definition.id, definition);
       plans.push(planStage(definition, reachAll(definition.needs, `stage "${definition.id}"`)));
     }
-    return need.kind === "optional" ? { stage: definition.id, optional: true } : { stage: definition.id };
+    return definition.id;
   }
 
   function reachAll(needs: Needs, user: string): Record<string, Edge> {
@@ -70,7 +77,7 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
   const common = { id: stage.id, needs, timing: stage.policy.timing };
   switch (stage.kind) {
     case "task":
-      return { ...common, kind: "task", local: stage.local ? true : undefined };
+      return { ...common, kind: "task", local: stage.local ? true : undefined, hasUndo: stage.undo && true };
     case "llm": {
       const tools = stage.tools.map(
         ({ name, policy, approvalTimeoutMs }) => [name, { timing: policy.timing, approvalTimeoutMs }] as const,
@@ -80,9 +87,13 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
     }
     case "child": {
       const { pipeline: child, map, timeoutMs } = stage;
-      return { ...common, kind: "child", pipeline: child.id, version: child.version, map, timeoutMs };
+      const loop = stage.loop && { maxRounds: stage.loop.maxRounds };
+      return { ...common, kind: "child", pipeline: child.id, version: child.version, map, loop, timeoutMs };
     }
     case "approval":
-      return { ...common, kind: "approval", timeoutMs: stage.timeoutMs };
+    case "event":
+      return { ...common, kind: stage.kind, timeoutMs: stage.timeoutMs };
+    case "sleep":
+      return { ...common, kind: "sleep" };
   }
 }

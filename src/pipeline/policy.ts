@@ -1,5 +1,6 @@
 import type { Duration, RetryPolicy } from "@temporalio/common";
 import { msToNumber } from "@temporalio/common/time";
+import { LONGEST_WAIT_MS } from "../protocol/limits.js";
 import type { Backoff, Timing } from "../protocol/plan.js";
 import { checkCount, checkKeys, checkWith, refuse } from "./checks.js";
 
@@ -56,11 +57,9 @@ const DEFAULTS = {
 /** What Temporal waits after a model stage's worker has died. The waits after failures come from `Retry`. */
 const TAKE_OVER: Backoff = { initialInterval: 100, backoffCoefficient: 1.5, maximumInterval: 1_000 };
 
-const LONGEST_MS = 10 * 365.25 * 86_400_000;
-
 export function toMs(where: string, field: string, duration: Duration): number {
   const millis = checkWith(where, field, () => msToNumber(duration));
-  if (!(millis >= 1 && millis <= LONGEST_MS)) {
+  if (!(millis >= 1 && millis <= LONGEST_WAIT_MS)) {
     refuse(where, `"${field}" must be a duration from 1 ms to 10 years, not ${JSON.stringify(duration)}.`);
   }
   return Math.round(millis);

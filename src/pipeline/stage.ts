@@ -1,6 +1,6 @@
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { checkFunction } from "./checks.js";
-import type { Awaitable, Needs, Stage, StageContext, TaskDefinition } from "./definition.js";
+import type { Awaitable, Needs, Stage, StageContext, TaskDefinition, UndoContext } from "./definition.js";
 import type { NoNeeds, Values } from "./needs.js";
 import { resolvePolicy } from "./policy.js";
 import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
@@ -13,6 +13,11 @@ export interface TaskOptions<N, When, Result> extends StageOptions<N, When> {
    * but holds up its siblings. A function decides for each run. A retry is an ordinary activity.
    */
   local?: boolean | ((needs: Values<N>) => boolean);
+  /**
+   * Takes the stage's effect back if it finished and its run then fails or is cancelled. It has the stage's `retry` and
+   * timeouts, and may run more than once: give `context.idempotencyKey` to whatever it changes.
+   */
+  undo?: (result: Returned<Awaited<NoInfer<Result>>>, needs: Values<N>, context: UndoContext) => unknown;
 }
 
 /** A stage of your own code. */
@@ -20,15 +25,17 @@ export function stage<Result, N extends Needs = NoNeeds, When extends Awaitable<
   id: string,
   options: TaskOptions<N, When, Result> & MustBeJson<Awaited<Result>>,
 ): Stage<Returned<Awaited<Result>>, Skippable<N, When>> {
-  const { where, needs } = checkStage(id, options, ["run", "local"]);
-  const { when, run, local } = options;
+  const { where, needs } = checkStage(id, options, ["run", "local", "undo"]);
+  const { when, run, local, undo } = options;
   checkFunction(where, "run", run);
+  if (undo !== undefined) checkFunction(where, "undo", undo);
   const definition: TaskDefinition = {
     kind: "task",
     id,
     needs,
     when,
     run,
+    undo,
     // A bound function shows no source.
     source: String(run).endsWith("{ [native code] }") ? undefined : String(run),
     local: local === true ? () => true : local || undefined,

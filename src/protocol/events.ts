@@ -6,6 +6,8 @@ export type StageStatus = "completed" | "failed" | "skipped";
 /** `denied` is a no to a tool call. Any answer that fits an `approvalStage`'s schema is `accepted`. */
 export type ApprovalOutcome = "accepted" | "denied" | "invalid" | "timeout";
 
+export type UndoOutcome = "undone" | "failed";
+
 export interface Prompts {
   system: string;
   user: string;
@@ -54,7 +56,15 @@ export type PipelineEvent =
   | StageEvent<"stage:approval-requested", { approvalId: string; question: unknown }>
   /** After `invalid` the approval is still open. */
   | StageEvent<"stage:approval-answered", { approvalId: string; outcome: ApprovalOutcome; message?: string }>
-  /** How far a map has come. `done` includes `failed`. */
+  /** An `eventStage` has begun. Pass `stageId` to `run.send`, unless the event has come already. */
+  | StageEvent<"stage:event-awaited">
+  /** After `invalid` the stage goes on waiting. */
+  | StageEvent<"stage:event-judged", { outcome: ApprovalOutcome; message?: string }>
+  /** A `sleepStage` sleeps until this time, in epoch milliseconds. */
+  | StageEvent<"stage:sleep", { until: number }>
+  /** A stage's `undo` has ended, which is after its `stage:end`. With `failed`, `code` and `message` say why. */
+  | StageEvent<"stage:undo", { outcome: UndoOutcome; code?: string; message?: string }>
+  /** How far a map has come, or a loop, whose `total` is its `maxRounds`. `done` includes `failed`. */
   | StageEvent<"stage:progress", { done: number; failed: number; total: number }>
   /** A rerun took the stage's result from an earlier run. */
   | StageEvent<"stage:reused">

@@ -4,7 +4,9 @@ import type { Lineage, ModelRef, RerunSource } from "./identity.js";
 import type { Page } from "./json.js";
 import type { Plan } from "./plan.js";
 import type { Failure, ReasoningAndCitations } from "./result.js";
+import type { SentEvent } from "./sent-events.js";
 import type { Attachment, Message, ToolCall } from "./transcript.js";
+import type { SettledUndo, Undo } from "./undo.js";
 import type { TokenUsage } from "./usage.js";
 
 export interface ToolOutcome {
@@ -73,8 +75,6 @@ export interface FailedFact extends Failure {
   unjudged?: boolean;
   /** With `fallback`: the model that is given up. */
   model?: ModelRef;
-  /** A failed need that the stage's code blames. */
-  stage?: string;
 }
 
 export interface EndedFact {
@@ -92,6 +92,8 @@ export interface EndedFact {
   reused?: { responseId?: string; model?: string } & ReasoningAndCitations;
   /** With `skipped`: the stage had begun, and was stopped because nothing could use its result. */
   halted?: boolean;
+  /** The stage has an `undo`, and its result does not come from a run that completed. */
+  undoable?: boolean;
 }
 
 export interface RequestedFact {
@@ -171,6 +173,10 @@ export type Fact =
   | { type: "progress"; done: number; failed: number; total: number }
   | ({ type: "asked"; question: unknown } & Asking)
   | { type: "judged"; approvalId: string; outcome: ApprovalOutcome; message?: string }
+  | { type: "awaited" }
+  /** With `forMs` the workflow counts by its own clock, and `until` is only what a worker's made of it. */
+  | { type: "sleeping"; until: number; forMs?: number }
+  | ({ type: "undo" } & SettledUndo)
   | { type: "warning"; code: string; message: string };
 
 /** One execution of an activity. `attempt` is Temporal's, and starts again at 1 in the run that a reset makes. */
@@ -200,6 +206,8 @@ export interface Planned {
   /** Absent in format 1, whose lineage is the run's own id and whose sources are in its options. */
   lineage?: Lineage;
   sources?: RerunSource[];
+  /** The outside events that earlier runs of the same work received. */
+  inheritedEvents?: SentEvent[];
   /** The largest value that the worker's data converter can carry. */
   payloadLimit: number;
   /** Why the run cannot begin. */
@@ -211,5 +219,7 @@ export type Entry =
   | ({ type: "planned" } & Omit<Planned, "payloadLimit">)
   | { type: "scheduled"; step: string }
   | { type: "report"; report: Report }
+  | { type: "event"; event: SentEvent }
+  | { type: "handed-over"; undos: Undo[] }
   | { type: "cancelling" }
   | { type: "closed"; completed: boolean };

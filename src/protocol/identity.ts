@@ -10,7 +10,7 @@ export interface Lineage {
   origin: string;
   /** What comes before a stage's id: nothing in a root run, and in a child the stages and items that lead to it. */
   path: string;
-  /** A stage's id is listed once for each time that `from` has renewed its key. */
+  /** A stage's id is listed once for each time that `from` or an undo has renewed its key. */
   renewals: string[];
 }
 
@@ -27,10 +27,15 @@ export function stageIdentity({ origin, path, renewals }: Lineage, stage: string
   return count === 0 ? [origin, path + stage] : [origin, path + stage, count];
 }
 
-/** The lineage of a child that no earlier run had. `item` is a map item's key. */
-export function childLineage(parent: Lineage, stage: string, item: string | undefined): Lineage {
-  const [origin, path, renewals] = stageIdentity(parent, stage);
-  return { origin, path: `${path}${item ? `[${item}]` : ""}${renewals ? `*${renewals}` : ""}/`, renewals: [] };
+/** The lineage of a child that no earlier run had. */
+export function childLineage({ lineage, stage, item, round }: ChildPlace): Lineage {
+  const [origin, path, renewals] = stageIdentity(lineage, stage);
+  const which = item ?? round;
+  return {
+    origin,
+    path: `${path}${which === undefined ? "" : `[${which}]`}${renewals ? `*${renewals}` : ""}/`,
+    renewals: [],
+  };
 }
 
 /** An earlier run of the same work. */
@@ -52,6 +57,8 @@ export interface RerunSource {
   madeUp?: boolean;
   /** It is the same child before a reset of its parent. A reset runs code again, so only model answers are taken. */
   beforeReset?: boolean;
+  /** Its root run completed, so what it did is never undone. */
+  completed?: boolean;
 }
 
 /** Where people find a run: under the id of its root, and then by labels such as `review` and `each[3]`. */
@@ -69,6 +76,10 @@ export interface ChildPlace {
   stage: string;
   /** For a map item: the hash of its input, and which copy of that input it is. */
   item?: string;
+  /** For a round of a loop: its number, from 0. */
+  round?: number;
+  /** The earlier runs of the root, whose histories say what has been undone. */
+  rootSources?: RerunSource[];
   lineage: Lineage;
   /** The earlier runs of the parent that the stage may take results from. */
   sources: RerunSource[];

@@ -8,11 +8,16 @@ export const MAX_ITEMS_BYTES = 16_000_000;
 export const PAGE_BYTES = 500_000;
 /** A local activity's result counts toward its workflow task's size. A larger one is made by an ordinary activity. */
 export const MAX_LOCAL_BYTES = 250_000;
+/** Of one outside event. A rerun carries all that its run has received. */
+export const MAX_EVENT_BYTES = 250_000;
 export const MAX_JSON_DEPTH = 200;
 export const MAX_STAGES = 1_000;
 export const MAX_ITEMS = 10_000;
 export const MAX_CONCURRENCY = 1_000;
 export const MAX_ROUNDS = 500;
+export const MAX_LOOP_ROUNDS = 1_000;
+/** No sleep or timeout is longer. */
+export const LONGEST_WAIT_MS = 10 * 365.25 * 86_400_000;
 /** Temporal refuses a run's signals after 10,000, and then no response id could be saved. */
 export const MAX_SIGNALS = 9_000;
 export const OUT_OF_SIGNALS = {

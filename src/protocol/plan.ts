@@ -4,7 +4,11 @@ export const FORMAT = 2;
 /** Where a value comes from: a stage, or without `stage` the run's input. */
 export interface Edge {
   stage?: string;
+  /** For `oneOf`: the other stages, in order. */
+  or?: string[];
   optional?: boolean;
+  /** With `optional`: the value may be left out by a `when`, but not by a failure. */
+  failsOnError?: boolean;
 }
 
 export interface Backoff {
@@ -32,6 +36,7 @@ interface PlannedStage {
 
 export interface TaskPlan extends PlannedStage {
   kind: "task";
+  hasUndo?: boolean;
 }
 
 export interface LlmPlan extends PlannedStage {
@@ -42,12 +47,13 @@ export interface LlmPlan extends PlannedStage {
   tools: Record<string, { timing: Timing; approvalTimeoutMs?: number }>;
 }
 
-/** Runs another pipeline: once, or with `map` once for each item. */
+/** Runs another pipeline: once, with `map` once for each item, or with `loop` once for each round. */
 export interface ChildPlan extends PlannedStage {
   kind: "child";
   pipeline: string;
   version: string;
   map?: { concurrency: number; collect: boolean };
+  loop?: { maxRounds: number };
   /** For all the children together. */
   timeoutMs?: number;
 }
@@ -57,7 +63,16 @@ export interface ApprovalPlan extends PlannedStage {
   timeoutMs?: number;
 }
 
-export type StagePlan = TaskPlan | LlmPlan | ChildPlan | ApprovalPlan;
+export interface EventPlan extends PlannedStage {
+  kind: "event";
+  timeoutMs?: number;
+}
+
+export interface SleepPlan extends PlannedStage {
+  kind: "sleep";
+}
+
+export type StagePlan = TaskPlan | LlmPlan | ChildPlan | ApprovalPlan | EventPlan | SleepPlan;
 
 /** A pipeline without its code. A run records it first, so that editing the pipeline cannot break a replay. */
 export interface Plan {
@@ -75,11 +90,21 @@ export function outputEdges({ output }: Plan): Edge[] {
   return "one" in output ? [output.one] : Object.values(output.record);
 }
 
+/** The stages that an edge waits for. The run's input has none. */
+export function stagesOf({ stage, or = [] }: Edge): string[] {
+  return stage === undefined ? [] : [stage, ...or];
+}
+
 /** A stage and every stage that needs it, directly or not. */
 export function downstream({ stages }: Plan, first: string): Set<string> {
   const reached = new Set([first]);
   for (const { id, needs } of stages) {
-    if (Object.values(needs).some(({ stage }) => stage !== undefined && reached.has(stage))) reached.add(id);
+    if (
+      Object.values(needs)
+        .flatMap(stagesOf)
+        .some((stage) => reached.has(stage))
+    )
+      reached.add(id);
   }
   return reached;
 }
@@ -95,6 +120,7 @@ export interface StageShape {
 export function shapeOf(stage: StagePlan): StageShape {
   const { kind, needs } = stage;
   if (stage.kind !== "child") return { kind, needs };
+  if (stage.loop) return { kind, needs, runs: `pipeline "${stage.pipeline}" in a loop` };
   const how = stage.map ? ` for each item${stage.map.collect ? ", collecting errors" : ""}` : "";
   return { kind, needs, runs: `pipeline "${stage.pipeline}"${how}` };
 }
@@ -105,12 +131,9 @@ export function shapeConflict(planned: StageShape, now: StageShape): string | un
   if (planned.runs !== now.runs) return `now runs ${now.runs}, and it ran ${planned.runs}`;
   for (const [name, edge] of Object.entries(now.needs)) {
     const given = Object.hasOwn(planned.needs, name) ? planned.needs[name] : undefined;
-    if (given && given.stage !== edge.stage) return `now takes its need "${name}" from somewhere else`;
+    if (given && `${stagesOf(given)}` !== `${stagesOf(edge)}`)
+      return `now takes its need "${name}" from somewhere else`;
     if (!edge.optional && (!given || given.optional)) return `now requires "${name}", which the run's plan does not`;
   }
   return undefined;
-}
-
-export function requiredStages(edges: Edge[]): string[] {
-  return edges.flatMap(({ stage, optional }) => (stage === undefined || optional ? [] : [stage]));
 }

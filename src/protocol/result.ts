@@ -1,4 +1,4 @@
-import type { StageStatus } from "./events.js";
+import type { StageStatus, UndoOutcome } from "./events.js";
 import type { Citation } from "./transcript.js";
 import type { TokenUsage } from "./usage.js";
 
@@ -35,6 +35,8 @@ export interface StageReport extends ReasoningAndCitations {
   reused?: boolean;
   /** Set when the stage ended while its code or a tool was still running, so that it may yet have had its effect. */
   outcomeUnknown?: boolean;
+  /** How its `undo` went, or those in its children. One that failed counts for all. */
+  undo?: UndoOutcome;
 }
 
 /** What the workflow returns. */

@@ -1,6 +1,6 @@
 // Which earlier runs a stage may take its result from.
 import { childWorkflowId, type RerunSource } from "./identity.js";
-import { downstream, type Plan } from "./plan.js";
+import { downstream, FORMAT, type Plan } from "./plan.js";
 
 /** The `from` of a child that is run afresh as a whole. */
 export const EVERY_STAGE = "*";
@@ -8,6 +8,12 @@ export const EVERY_STAGE = "*";
 /** The stage of the run itself that a path such as `each[3]/draft` starts with. */
 export function stageOfPath(path: string): string {
   return path.replace(/[[/].*$/s, "");
+}
+
+/** The 3 of a path such as `each[3]/draft`. */
+export function indexOfPath(path: string): number | undefined {
+  const digits = /^[^/[]+\[(0|[1-9]\d*)\]/.exec(path)?.[1];
+  return digits === undefined ? undefined : Number(digits);
 }
 
 /** The stages that `from` runs afresh, under new keys. A stage that the path only leads into is not one of them. */
@@ -45,7 +51,16 @@ export function childSource(parent: RerunSource, stage: string, label: string, f
     restart: parent.restart,
     otherVersion: parent.otherVersion,
     madeUp: parent.madeUp,
+    completed: parent.completed,
   };
+}
+
+/** Like `childSource`, for a loop. The rounds after one that `from` reaches follow from it, and are run afresh too. */
+export function roundSource(parent: RerunSource, stage: string, round: number): RerunSource {
+  const source = childSource(parent, stage, `${stage}[${round}]`, FORMAT);
+  const { from = "" } = parent;
+  const follows = stageOfPath(from) === stage && (indexOfPath(from) ?? round) < round;
+  return follows ? { ...source, from: EVERY_STAGE } : source;
 }
 
 /** Format 1 takes a child's sources to be the children that stood in the same position. */

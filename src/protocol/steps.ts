@@ -4,8 +4,9 @@ import type { StageShape } from "./plan.js";
 import type { StageReport } from "./result.js";
 import type { CallPhase } from "./state/model-call.js";
 import type { Message } from "./transcript.js";
+import type { OpenUndo } from "./undo.js";
 
-// A step is one activity. Its id is the stage's, then `/round` for later model rounds and `/round.n` for tool calls.
+// A step is one activity. Its id is the stage's, then `/round` for later rounds and `/round.n` for tool calls.
 
 export function roundStep(stage: string, round: number): string {
   return round === 1 ? stage : `${stage}/${round}`;
@@ -13,6 +14,14 @@ export function roundStep(stage: string, round: number): string {
 
 export function toolStep(stage: string, round: number, index: number): string {
   return `${stage}/${round}.${index + 1}`;
+}
+
+export function undoStep(stage: string, number: number): string {
+  return `${stage}/undo-${number}`;
+}
+
+export function isUndoStep(step: string): boolean {
+  return step.includes("/undo-");
 }
 
 export function stageOfStep(step: string): string {
@@ -27,6 +36,8 @@ export interface StepInput {
   /** After a tool loop's first round: what the loop began with, and its rounds so far. */
   conversation?: RecordedConversation;
   transcript?: Message[];
+  /** For a loop, the output of the round before. For an undo, the result of its stage. */
+  last?: unknown;
 }
 
 /** What the run remembers of a model stage's call. */
@@ -89,7 +100,11 @@ export interface StepArgs {
   sharedNeeds?: Record<string, string>;
   /** Run this tool call of the stage, not the stage. */
   toolCall?: PlannedToolCall;
-  /** Check this answer to the stage's question. */
+  /** For a loop: the number of the round that may follow, from 0. */
+  round?: number;
+  /** Undo this stage of `pipeline`, which may be that of a child. */
+  undo?: Pick<OpenUndo, "stage" | "work" | "path">;
+  /** Check this answer to the stage's question, or this event. */
   answer?: { value: unknown };
   /** The shortest time between batches of text. Absent when the run is not live. */
   liveMs?: number;

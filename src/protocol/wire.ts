@@ -15,11 +15,22 @@ export const ACTIVITY = {
   lease: "restage:lease",
 } as const;
 
+/** The type of the activity that undoes a stage. */
+export function undoActivity(stage: string): string {
+  return `undo ${stage}`;
+}
+
 export const WORKFLOW = { describe: "restage:describe", group: "restage:group", lease: "restage:lease" } as const;
 
 export const SIGNAL = {
   /** Also an update. Its arguments are the approval id and the answer. */
   answer: "restage:answer",
+  /** Its arguments are the path of an `eventStage` and the value. */
+  event: "restage:event",
+  /** From a child that is about to close: what it has undone, and what its parent may yet have to. */
+  undos: "restage:undos",
+  /** For tests: moves the clock of a run's sleeps and timeouts on by so many milliseconds. */
+  skipTime: "restage:skip-time",
   spent: "restage:spent",
   overBudget: "restage:over-budget",
   /** Tells a child that its parent can no longer use its result. */
@@ -47,7 +58,12 @@ export function isReport(payload: unknown): payload is Report {
 /** The type of the failure with which the SDK reports that external storage could not be written or read. */
 export const STORAGE_FAILURE_TYPE = "ExternalStorageDriverError";
 
-export const QUERY = { memory: "restage:memory", input: "restage:input" } as const;
+export const QUERY = {
+  memory: "restage:memory",
+  input: "restage:input",
+  /** The milliseconds until the run's next sleep or timeout ends, or `null`. */
+  nextDeadline: "restage:next-deadline",
+} as const;
 
 export const MEMO = { waiting: "restageWaiting", child: "restageChild", simulated: "restageSimulated" } as const;
 
@@ -73,6 +89,7 @@ export interface RunOptions {
 
 export interface PlanArgs {
   pipeline: string;
+  /** The run's input. A description takes an outside event to check in its place. */
   input: unknown;
   options: unknown;
   /** The Temporal run id that is the origin of the run's work, unless it inherits one. */
@@ -98,4 +115,6 @@ export interface PipelineDescription {
   payloadDir?: string;
   /** Set when that worker's models are answered by the simulator of `restage dev`. */
   simulated?: boolean;
+  /** @internal What is wrong with the event that the worker was asked about. */
+  eventProblem?: string;
 }

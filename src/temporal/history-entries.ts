@@ -4,7 +4,17 @@ import { tsToMs } from "@temporalio/common/time";
 import type { Entry, Planned, Report } from "../protocol/facts.js";
 import { childScope } from "../protocol/identity.js";
 import { FORMAT } from "../protocol/plan.js";
-import { ACTIVITY, isReport, isReportSignal, RESERVED_PREFIX, type RunOptions, WORKFLOW } from "../protocol/wire.js";
+import { readEvent } from "../protocol/sent-events.js";
+import { areUndos } from "../protocol/undo.js";
+import {
+  ACTIVITY,
+  isReport,
+  isReportSignal,
+  RESERVED_PREFIX,
+  type RunOptions,
+  SIGNAL,
+  WORKFLOW,
+} from "../protocol/wire.js";
 import { type HistoryEvent, historyPages, type ReadOptions, type RunRef } from "./history-pages.js";
 import { decodePayload, localActivityResult } from "./sdk-internals.js";
 import { describeChain, isStorageError } from "./storage-errors.js";
@@ -69,6 +79,15 @@ class HistoryInterpreter {
     if (signal && isReportSignal(signal.signalName ?? "")) {
       const report = await this.decode<unknown>(signal.input?.payloads?.[0]);
       return isReport(report) ? { type: "report", report } : undefined;
+    }
+    if (signal?.signalName === SIGNAL.event) {
+      const [name, value, origin] = await Promise.all(signal.input?.payloads?.map((each) => this.decode(each)) ?? []);
+      const sent = readEvent(name, value, origin);
+      return sent && { type: "event", event: sent };
+    }
+    if (signal?.signalName === SIGNAL.undos) {
+      const undos = await this.decode<unknown>(signal.input?.payloads?.[0]);
+      return areUndos(undos) ? { type: "handed-over", undos } : undefined;
     }
     const scheduled = event.activityTaskScheduledEventAttributes;
     if (scheduled) {

@@ -30,11 +30,16 @@ export interface Question {
   step: string;
   approvalId: string;
   timeoutMs: number | undefined;
+  /** The wait is for the outside events with this name, those that came before it too. */
+  event?: string;
   /** Says what is wrong with an answer, having recorded the verdict. */
   judge(value: unknown): Promise<string | undefined>;
 }
 
-/** Takes people's answers to the run's questions. One comes as a signal, or as an update if its sender wants the verdict. */
+/**
+ * Gives each wait of the run its answers or its outside events. An answer comes as a signal, or as an update if its
+ * sender wants the verdict.
+ */
 export class Inbox {
   private readonly offers = new Map<string, Offer[]>();
 
@@ -42,7 +47,7 @@ export class Inbox {
     setHandler(defineSignal<AnswerArgs>(SIGNAL.answer), (name, value) => {
       const offers = this.offersFor(name);
       if (offers) offers.push({ value, reply: () => undefined });
-      else log.warn(this.notWaiting(name).message);
+      else if (!run.mail.passAnswer(name, value)) log.warn(this.notWaiting(name).message);
     });
     setHandler(
       defineUpdate<void, AnswerArgs>(SIGNAL.answer),
@@ -61,18 +66,23 @@ export class Inbox {
   }
 
   /** Judges answers in the order they came, until one is taken. False when time ran out first. */
-  async wait({ step, approvalId, timeoutMs, judge }: Question): Promise<boolean> {
+  async wait({ step, approvalId, timeoutMs, event, judge }: Question): Promise<boolean> {
     const offers: Offer[] = [];
-    const deadline = Date.now() + (timeoutMs ?? 0);
+    const { clock, mail } = this.run;
+    const deadline = clock.now() + (timeoutMs ?? 0);
+    const stopListening = mail.listen(({ name, value }) => {
+      if (name === event) offers.push({ value, reply: () => undefined });
+    });
     const woken = (): boolean => offers.length > 0 || this.run.halted;
     this.offers.set(approvalId, offers);
     upsertMemo({ [MEMO.waiting]: [...this.offers.keys()] });
     try {
       for (;;) {
-        if (timeoutMs === undefined) await condition(woken);
-        else await condition(woken, Math.max(1, deadline - Date.now()), { summary: `answer to ${approvalId}` });
+        const summary = event ? `event ${event}` : `answer to ${approvalId}`;
+        const inTime = await (timeoutMs === undefined ? condition(woken) : clock.wait(woken, deadline, summary));
         if (this.run.halted) throw new StepFailure(HALT_FAILURE);
         const [offer] = offers;
+        if (!offer && inTime) continue;
         if (!offer) break;
         const problem = await judge(offer.value);
         offers.shift();
@@ -83,6 +93,7 @@ export class Inbox {
         offer.reply(refusal("invalid_answer", `Invalid answer to "${approvalId}": ${problem}`));
       }
     } finally {
+      stopListening();
       this.offers.delete(approvalId);
       upsertMemo({ [MEMO.waiting]: [...this.offers.keys()] });
       for (const offer of offers) offer.reply(this.notWaiting(approvalId));
@@ -96,14 +107,18 @@ export class Inbox {
    * that is sent twice, or late, is never taken for a yes to something else.
    */
   private offersFor(name: string): Offer[] | undefined {
-    if (this.offers.has(name)) return this.offers.get(name);
     const { stages, waiting } = this.run.state;
+    if (waiting.get(name)?.event) return undefined;
+    if (this.offers.has(name)) return this.offers.get(name);
     const first = stages.get(name)?.firstApprovalId;
     const isAlone = first && this.offers.has(first) && approvalsOf(waiting, name).length === 1;
     return isAlone && this.followsCurrentRules() ? this.offers.get(first) : undefined;
   }
 
   private notWaiting(name: unknown): ApplicationFailure {
+    if (typeof name === "string" && this.run.state.waiting.get(name)?.event) {
+      return refusal("not_waiting", `"${name}" waits for an event, not an answer. Use run.send or restage send.`);
+    }
     const prefix = this.run.address.labels.map((label) => `${label}/`).join("");
     const list = (ids: string[]): string => ids.map((id) => `"${prefix}${id}"`).join(", ");
     const open = [...this.offers.keys()];

@@ -35,6 +35,6 @@ export function planRun(input: unknown, options: RunOptions): Promise<Planned> {
   return askWorkers(ACTIVITY.plan, { pipeline: workflowType, input, options, origin });
 }
 
-export function describePipeline(pipeline: string, options: RunOptions): Promise<PipelineDescription> {
-  return askWorkers(ACTIVITY.describe, { pipeline, input: null, options });
+export function describePipeline(pipeline: string, options: RunOptions, event: unknown): Promise<PipelineDescription> {
+  return askWorkers(ACTIVITY.describe, { pipeline, input: event ?? null, options });
 }

@@ -1,26 +1,22 @@
 import {
-  ApplicationFailure,
   allHandlersFinished,
   CancellationScope,
-  CancelledFailure,
   condition,
   defineQuery,
   setDefaultSignalHandler,
   setHandler,
 } from "@temporalio/workflow";
 import { jsonBytes } from "../../src/protocol/json.js";
-import { tooLargeMessage } from "../../src/protocol/limits.js";
 import { FORMAT, type Plan } from "../../src/protocol/plan.js";
-import { describeFailure, type Failure, type RunFailure, type RunResult } from "../../src/protocol/result.js";
+import type { RunResult } from "../../src/protocol/result.js";
 import { sourcesByStage } from "../../src/protocol/reuse.js";
-import { type StageState, summarise } from "../../src/protocol/state/run-state.js";
-import { culprit, outputIsLost, readyStages } from "../../src/protocol/state/schedule.js";
+import type { StageState } from "../../src/protocol/state/run-state.js";
+import { outputIsLost, readyStages } from "../../src/protocol/state/schedule.js";
 import type { StepInput, StepMemory } from "../../src/protocol/steps.js";
-import { wellFormed } from "../../src/protocol/text.js";
 import { isReport, isReportSignal, QUERY, type RunOptions } from "../../src/protocol/wire.js";
 import { dispatchStage } from "../stages/index.js";
+import { conclude, fail } from "./conclude.js";
 import { endedBy, toStepFailure } from "./failures.js";
-import { HALT_FAILURE } from "./halt.js";
 import { Inbox } from "./inbox.js";
 import { OrphanCanceller } from "./orphans.js";
 import { planRun } from "./planning.js";
@@ -44,8 +40,9 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
   const { plan, lineage, sources = options.sources ?? [] } = planned;
   // A plain error fails the workflow task and not the run, which then waits for a worker that knows the format.
   if (plan.format > FORMAT) throw new Error(`This run has format ${plan.format}, of a newer Restage. Upgrade.`);
-  run.apply({ type: "planned", plan, lineage });
-  if (planned.error) throw fail(run, planned.error);
+  run.apply({ type: "planned", plan, lineage, sources: planned.sources });
+  if (planned.error) throw fail(run, { failure: planned.error });
+  run.mail.open(planned);
   await run.gate.take(jsonBytes(planned));
   run.payloadLimit = planned.payloadLimit;
   run.values.set(undefined, sized(planned.parsed ? planned.parsed.input : input));
@@ -79,55 +76,10 @@ async function runStage(run: WorkflowRun, inbox: Inbox, stage: StageState): Prom
   } catch (error) {
     const { failure, facts, cause } = toStepFailure(error);
     run.causes.set(id, cause);
-    // A stage that passes on the failure of an optional need leaves the blame with that need.
-    const blamed = facts.findLast((fact) => fact.type === "failed")?.stage;
-    const passedOn = blamed !== undefined && run.state.stages.get(blamed)?.ended?.error;
-    await run.record(id, [...facts, endedBy(passedOn ? { ...failure, stage: blamed } : failure)]);
+    await run.record(id, [...facts, endedBy(failure)]);
   }
 }
 
 function outputOf(run: WorkflowRun, { output }: Plan): Sized<unknown> {
-  return "record" in output ? run.gather(output.record) : (run.values.get(output.one.stage) ?? sized(null));
-}
-
-function conclude(run: WorkflowRun, output: Sized<unknown>): RunResult {
-  if (run.state.cancelling) {
-    run.apply({ type: "closed", completed: false });
-    throw new CancelledFailure("The run was cancelled.");
-  }
-  const first = culprit(run.state);
-  const blamed = run.state.stages.get(first?.ended?.error?.stage ?? "");
-  const failed = blamed?.ended?.error ? blamed : first;
-  if (failed?.ended?.error) {
-    const { error } = failed.ended;
-    const stage = error.stage ?? failed.plan.id;
-    throw fail(run, { ...error, stage }, error.stage ? 0 : failed.report.attempts, run.causes.get(failed.plan.id));
-  }
-  // An output that lacks what a halt left undone is no result.
-  const isUndone = ({ ended }: StageState): boolean => !ended || ended.halted === true;
-  if (run.haltedByParent && [...run.state.stages.values()].some(isUndone)) throw fail(run, HALT_FAILURE);
-  const bytes = output.bytes + jsonBytes(summarise(run.state));
-  if (bytes > run.payloadLimit) {
-    throw fail(run, { code: "payload_too_large", message: tooLargeMessage("its output", bytes, run.payloadLimit) });
-  }
-  run.apply({ type: "closed", completed: true });
-  return { output: output.value, ...summarise(run.state) };
-}
-
-function fail(
-  run: WorkflowRun,
-  failure: Failure & { stage?: string },
-  attempts = 0,
-  cause?: Error,
-): ApplicationFailure {
-  run.apply({ type: "closed", completed: false });
-  const details: RunFailure = { ...failure, ...summarise(run.state) };
-  const message = wellFormed(describeFailure(failure, attempts));
-  return ApplicationFailure.create({
-    message,
-    type: wellFormed(failure.code),
-    nonRetryable: true,
-    details: [details],
-    cause,
-  });
+  return "record" in output ? run.gather(output.record) : (run.valueAt(output.one) ?? sized(null));
 }

@@ -13,13 +13,17 @@ import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_PAYLOAD_BYTES, MAX_SIGNALS } from "../../src/protocol/limits.js";
 import type { Edge, StagePlan } from "../../src/protocol/plan.js";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
+import { sourceOf } from "../../src/protocol/state/edges.js";
 import { isFormat1, newRunState, type RunState, type StageState } from "../../src/protocol/state/run-state.js";
 import { outputIsLost } from "../../src/protocol/state/schedule.js";
 import { stepMemory } from "../../src/protocol/state/step-memory.js";
-import type { StepInput, StepMemory } from "../../src/protocol/steps.js";
+import { isUndoStep, type StepInput, type StepMemory } from "../../src/protocol/steps.js";
 import { ACTIVITY, MEMO, type RunOptions } from "../../src/protocol/wire.js";
 import { Budget } from "./budget.js";
+import { Clock } from "./clock.js";
 import { onHaltSignal } from "./halt.js";
+import { HandedUndos } from "./handed-undos.js";
+import { Mail } from "./mail.js";
 import { summaryOf } from "./summary.js";
 import { TaskGate } from "./task-gate.js";
 
@@ -45,6 +49,9 @@ export class WorkflowRun {
   readonly state: RunState = newRunState(workflowInfo().workflowType);
   readonly gate = new TaskGate();
   readonly budget: Budget;
+  readonly clock = new Clock();
+  readonly mail = new Mail(this.gate);
+  readonly handedUndos = new HandedUndos((undos) => this.apply({ type: "handed-over", undos }));
   /** The result of each completed stage. The run's input is under `undefined`. */
   readonly values = new Map<string | undefined, Sized<unknown>>();
   readonly inFlight = new Map<string, StepInFlight>();
@@ -86,7 +93,7 @@ export class WorkflowRun {
   /** Whether a stage works on what the simulator made up. */
   isMadeUp({ id, needs }: StagePlan): boolean {
     if (this.options.place?.madeUp || this.state.stages.get(id)?.report.usage?.simulated) return true;
-    return this.madeUp.size > 0 && Object.values(needs).some(({ stage }) => this.madeUp.has(stage));
+    return this.madeUp.size > 0 && Object.values(needs).some((edge) => this.madeUp.has(sourceOf(this.state, edge)));
   }
 
   apply(entry: Entry): void {
@@ -109,11 +116,12 @@ export class WorkflowRun {
   /** Whether the step is in flight and still wanted, and no later Temporal attempt than this one has been heard from. */
   awaits(step: string, attempt: number): boolean {
     // An activity would hear of the cancel only at its next heartbeat, by when it may have paid for a request.
-    if (this.state.cancelling) return false;
+    if (this.state.cancelling && !isUndoStep(step)) return false;
     return this.inFlight.has(step) && attempt >= (this.state.steps.get(step)?.owner?.attempt ?? 0);
   }
 
   memory(step: string): StepMemory {
+    if (isUndoStep(step)) return stepMemory(this.state, step);
     return {
       ...stepMemory(this.state, step),
       overBudget: this.budget.exhausted || undefined,
@@ -122,10 +130,14 @@ export class WorkflowRun {
     };
   }
 
+  valueAt(edge: Edge): Sized<unknown> | undefined {
+    return this.values.get(sourceOf(this.state, edge));
+  }
+
   /** The values at the end of some edges. Those of stages that did not complete are left out. */
   gather(edges: Record<string, Edge>): Sized<Record<string, unknown>> {
-    const found = Object.entries(edges).flatMap(([name, { stage }]) => {
-      const entry = this.values.get(stage);
+    const found = Object.entries(edges).flatMap(([name, edge]) => {
+      const entry = this.valueAt(edge);
       return entry ? [{ name, ...entry }] : [];
     });
     return {
@@ -136,7 +148,8 @@ export class WorkflowRun {
 
   inputOf({ needs }: StagePlan): Sized<StepInput> {
     const reports = Object.fromEntries(
-      Object.entries(needs).flatMap(([name, { stage }]) => {
+      Object.entries(needs).flatMap(([name, edge]) => {
+        const stage = sourceOf(this.state, edge);
         const needed: StageState | undefined = stage === undefined ? undefined : this.state.stages.get(stage);
         return needed ? [[name, needed.report]] : [];
       }),
@@ -146,8 +159,9 @@ export class WorkflowRun {
   }
 
   private noteEnd({ stageId, status, tokenUsage }: Extract<PipelineEvent, { kind: "stage:end" }>): void {
-    if (status !== "completed") this.halted ||= !isFormat1(this.state) && outputIsLost(this.state);
-    else if (!this.values.has(stageId)) this.values.set(stageId, sized(this.state.stages.get(stageId)?.ended?.value));
+    this.halted ||= !isFormat1(this.state) && outputIsLost(this.state);
+    if (status === "completed" && !this.values.has(stageId))
+      this.values.set(stageId, sized(this.state.stages.get(stageId)?.ended?.value));
     const plan = this.state.stages.get(stageId)?.plan;
     if (plan && this.isMadeUp(plan)) this.madeUp.add(stageId);
     if (tokenUsage?.simulated && !this.markedSimulated) {

@@ -1,11 +1,12 @@
 import { jsonBytes } from "../../src/protocol/json.js";
 import type { StagePlan } from "../../src/protocol/plan.js";
+import { sourceOf } from "../../src/protocol/state/edges.js";
 import { isFormat1 } from "../../src/protocol/state/run-state.js";
 import type { StepArgs, StepInput } from "../../src/protocol/steps.js";
 import type { Sized, WorkflowRun } from "./run.js";
 
 /** A larger input is not written to history: the activity asks for it. */
-const INLINE_BYTES = 16_000;
+export const INLINE_BYTES = 16_000;
 /** Of such an input, the needs over this size are left out. The rest is written if it is small enough by itself. */
 const LARGE_NEED_BYTES = 2_000;
 
@@ -15,9 +16,9 @@ export type CarriedInput = Pick<StepArgs, "input" | "sharedNeeds">;
 export function carriedInput(run: WorkflowRun, stage: StagePlan, input: Sized<StepInput>): Sized<CarriedInput> {
   if (input.bytes <= INLINE_BYTES) return { value: { input: input.value }, bytes: input.bytes };
   const large = Object.entries(stage.needs).flatMap(([name, edge]) => {
-    const bytes = run.values.get(edge.stage)?.bytes ?? 0;
+    const bytes = run.valueAt(edge)?.bytes ?? 0;
     // No stage has an empty id, so that stands for the run's input.
-    return bytes > LARGE_NEED_BYTES ? [{ name, madeBy: edge.stage ?? "", bytes }] : [];
+    return bytes > LARGE_NEED_BYTES ? [{ name, madeBy: sourceOf(run.state, edge) ?? "", bytes }] : [];
   });
   const sharedNeeds = Object.fromEntries(large.map(({ name, madeBy }) => [name, madeBy]));
   const bytes = large.reduce((rest, need) => rest - need.bytes, input.bytes + jsonBytes(sharedNeeds));

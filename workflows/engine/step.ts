@@ -12,16 +12,20 @@ import { stageIdentity } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_LOCAL_BYTES, OUT_OF_SIGNALS, TIMEOUT_SLACK_MS, tooLargeMessage } from "../../src/protocol/limits.js";
 import { type StagePlan, shapeOf, type Timing } from "../../src/protocol/plan.js";
+import type { Failure } from "../../src/protocol/result.js";
 import { isFormat1 } from "../../src/protocol/state/run-state.js";
 import type { StepArgs, StepInput } from "../../src/protocol/steps.js";
+import { clip } from "../../src/protocol/text.js";
+import type { OpenUndo } from "../../src/protocol/undo.js";
+import { undoActivity } from "../../src/protocol/wire.js";
 import { StepFailure, toStepFailure } from "./failures.js";
 import { HALT_FAILURE } from "./halt.js";
-import type { Sized, WorkflowRun } from "./run.js";
-import { type CarriedInput, carriedInput } from "./step-input.js";
+import { type Sized, sized, type WorkflowRun } from "./run.js";
+import { type CarriedInput, carriedInput, INLINE_BYTES } from "./step-input.js";
 
 const DEFAULT_LIVE_MS = 100;
 
-export interface Step extends Pick<StepArgs, "toolCall" | "answer"> {
+export interface Step extends Pick<StepArgs, "toolCall" | "answer" | "round"> {
   id: string;
   stage: StagePlan;
   /** Default: the stage's. */
@@ -49,7 +53,11 @@ export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
   if (run.halted) throw new StepFailure(HALT_FAILURE);
   const scope = format1 ? undefined : new CancellationScope();
   const schedule = (): Promise<Report> =>
-    scheduleActivity(activityType(step), [argsOf(run, step, carried.value)], activityOptions(step));
+    scheduleActivity(
+      activityType(step),
+      [argsOf(run, step, carried.value)],
+      activityOptions(step.id, step.timing ?? step.stage.timing, step.summary),
+    );
   run.apply({ type: "scheduled", step: step.id });
   run.inFlight.set(step.id, { input: step.input.value, scope });
   try {
@@ -61,6 +69,31 @@ export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
     throw cancelledByHalt ? new StepFailure(HALT_FAILURE) : error;
   } finally {
     run.inFlight.delete(step.id);
+  }
+}
+
+/** Runs the activity that undoes a stage, in a run that has halted or is cancelled. It throws if that fails for good. */
+export async function runUndoStep(run: WorkflowRun, id: string, undo: OpenUndo): Promise<void> {
+  const { pipeline, version, stage, work, path, identity, madeUp } = undo;
+  const input = sized<StepInput>({ needs: undo.needs, reports: {}, last: undo.result });
+  const args: StepArgs = {
+    ...commonArgs(run, id),
+    ...{ pipeline, version, identity, madeUp, undo: { stage, work, path } },
+    input: input.bytes <= INLINE_BYTES ? input.value : undefined,
+  };
+  refuseFullHistory(0);
+  await run.gate.take(jsonBytes(args));
+  run.apply({ type: "scheduled", step: id });
+  run.inFlight.set(id, { input: input.value });
+  try {
+    const report = await scheduleActivity<Report>(
+      undoActivity(stage),
+      [args],
+      activityOptions(id, undo.timing, clip(path, 150)),
+    );
+    run.apply({ type: "report", report });
+  } finally {
+    run.inFlight.delete(id);
   }
 }
 
@@ -89,12 +122,16 @@ function refuseToStart(run: WorkflowRun, { input }: Step): void {
 }
 
 /** Past its limit Temporal terminates a run, which then cannot cancel its responses or say what went wrong. */
-export function refuseFullHistory(bytesToCome: number): void {
+export function fullHistory(bytesToCome: number): Failure | undefined {
   const { historyLength, historySize } = workflowInfo();
-  if (historyLength > 48_000 || historySize + bytesToCome > 45_000_000) {
-    const message = `the run's history (${historyLength} events, ${historySize} bytes) is near Temporal's limit. Move stages into a pipelineStage, or use external storage.`;
-    throw new StepFailure({ code: "history_too_large", message });
-  }
+  if (historyLength <= 48_000 && historySize + bytesToCome <= 45_000_000) return undefined;
+  const message = `the run's history (${historyLength} events, ${historySize} bytes) is near Temporal's limit. Move stages into a pipelineStage, or use external storage.`;
+  return { code: "history_too_large", message };
+}
+
+export function refuseFullHistory(bytesToCome: number): void {
+  const failure = fullHistory(bytesToCome);
+  if (failure) throw new StepFailure(failure);
 }
 
 /** The Web UI shows an activity by its type. */
@@ -102,32 +139,34 @@ function activityType({ stage, toolCall }: Step): string {
   return toolCall?.name ?? stage.id;
 }
 
-function argsOf(run: WorkflowRun, { id, stage, toolCall, answer }: Step, carried: CarriedInput): StepArgs {
-  const { live, trace } = run.options;
-  const sources = toolCall || answer ? [] : run.sourcesOf(stage.id);
+function commonArgs(run: WorkflowRun, id: string): Pick<StepArgs, "format" | "step" | "origin" | "memory" | "trace"> {
+  const { originalExecutionRunId: origin } = workflowInfo();
+  return { format: run.state.plan?.format, step: id, origin, memory: run.memory(id), trace: run.options.trace };
+}
+
+function argsOf(run: WorkflowRun, { id, stage, toolCall, answer, round }: Step, carried: CarriedInput): StepArgs {
+  const { live } = run.options;
+  const sources = toolCall || answer || round ? [] : run.sourcesOf(stage.id);
   const mayAsk = stage.kind === "approval" || (stage.kind === "llm" && Object.keys(stage.tools).length > 0);
   return {
-    format: run.state.plan?.format,
+    ...commonArgs(run, id),
     pipeline: run.state.pipeline,
     version: run.state.plan?.version ?? "",
-    step: id,
-    origin: workflowInfo().originalExecutionRunId,
     identity: stageIdentity(run.lineage, stage.id),
     madeUp: run.isMadeUp(stage) || undefined,
     shape: shapeOf(stage),
     address: mayAsk ? run.address : undefined,
-    memory: run.memory(id),
     ...carried,
     toolCall,
     answer,
+    round,
     liveMs: live === true ? DEFAULT_LIVE_MS : live || undefined,
     sources: sources.length > 0 ? sources : undefined,
-    trace,
   };
 }
 
 /** Temporal's attempts have no limit, as they include hand-overs. The activity ends them by failing for good. */
-function activityOptions({ id, summary, stage, timing = stage.timing }: Step): ActivityOptions {
+function activityOptions(id: string, timing: Timing, summary: string | undefined): ActivityOptions {
   return {
     activityId: id,
     summary,

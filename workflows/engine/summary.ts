@@ -10,9 +10,10 @@ function code(text: string | undefined): string {
   return text ? `\`${clip(text, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
 }
 
-function describeStage(id: string, { status, attempts, responseId, usage, error, reused }: StageReport): string {
+function describeStage(id: string, { status, attempts, responseId, usage, error, reused, undo }: StageReport): string {
   const facts = [
     reused ? "reused" : status,
+    undo && (undo === "failed" ? "undo failed" : "undone"),
     code(error?.code),
     attempts > 0 && `attempt ${attempts}`,
     usage && `${totalTokens(usage)}${usage.unknown ? "+" : ""} tokens`,

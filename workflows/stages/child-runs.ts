@@ -4,18 +4,21 @@ import { jsonBytes, type Page } from "../../src/protocol/json.js";
 import { tooLargeMessage, workflowTaskTimeoutMs } from "../../src/protocol/limits.js";
 import { type ChildPlan, FORMAT } from "../../src/protocol/plan.js";
 import { type Failure, HALTED, type ItemResult, type RunFailure, type RunResult } from "../../src/protocol/result.js";
-import { sourcesByPosition } from "../../src/protocol/reuse.js";
+import { sourcesByPosition, stageOfPath } from "../../src/protocol/reuse.js";
 import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
 import { MEMO, type RunOptions } from "../../src/protocol/wire.js";
 import type { Budget } from "../engine/budget.js";
 import { StepFailure, toStepFailure, unwrap } from "../engine/failures.js";
 import { HALT_FAILURE, haltChildWhen } from "../engine/halt.js";
+import type { Mail, Recipient } from "../engine/mail.js";
+import { fullHistory } from "../engine/step.js";
 import type { TaskGate } from "../engine/task-gate.js";
 
 /** The workflow that starts the children: the run itself, or a group of a large map. */
 export interface Parent {
   gate: TaskGate;
   budget: Budget;
+  mail: Mail;
   readonly halted: boolean;
 }
 
@@ -26,7 +29,7 @@ export interface ChildContext extends Pick<RunOptions, "live" | "trace"> {
   sources: RerunSource[];
   payloadLimit: number;
   /** Of the run that has the stage. Absent in format 1. */
-  owner?: Pick<ChildPlace, "lineage" | "address" | "afterReset" | "madeUp">;
+  owner?: Pick<ChildPlace, "lineage" | "address" | "afterReset" | "madeUp" | "rootSources">;
 }
 
 /** Consecutive items, with the key of each if they are a map's. */
@@ -64,6 +67,7 @@ export async function runJobs<Job, Runner>(
     runners.map(async (runner) => {
       for (const [index, job] of queue) {
         if (parent.halted) failure ??= HALT_FAILURE;
+        if (owner) failure ??= fullHistory(0);
         if (failure) return;
         const outcome = await work(job, shouldHalt, runner);
         outcomes[index] = outcome;
@@ -83,34 +87,49 @@ export function runItems(parent: Parent, context: ChildContext, page: ItemPage, 
   const { plan, live, trace } = context;
   const width = Math.min(concurrency, page.items.length);
   const jobs = page.items.map((item, at) => {
-    const label = plan.map ? `${plan.id}[${page.offset + at}]` : plan.id;
-    return { item, label, key: page.keys?.[at] };
+    const index = page.offset + at;
+    const label = plan.map || plan.loop ? `${plan.id}[${index}]` : plan.id;
+    return { item, label, key: page.keys?.[at], round: plan.loop && index };
   });
 
-  return runJobs(jobs, Array(width).fill(null), { parent, context }, async ({ item, label, key }, shouldHalt) => {
-    const origins = originsOf(context, label, key);
-    const options: RunOptions = { version: plan.version, live, trace, ...origins, ...parent.budget.forChild(width) };
-    try {
-      const child = { type: plan.pipeline, label, args: [item, options], shouldHalt };
-      const { output, usage } = await runChild<RunResult>(parent, context, child);
-      return { results: [{ ok: true, output }], usage };
-    } catch (thrown) {
-      const { usage, ...error } = childFailure(thrown);
-      const stage = error.stage === undefined ? label : `${label}/${error.stage}`;
-      const collected = plan.map?.collect && !FATAL.has(error.code);
-      return { results: [{ ok: false, error }], usage, failure: collected ? undefined : { ...error, stage } };
-    }
-  });
+  return runJobs(
+    jobs,
+    Array(width).fill(null),
+    { parent, context },
+    async ({ item, label, key, round }, shouldHalt) => {
+      const origins = originsOf(context, label, { item: key, round });
+      const rename: Recipient["rename"] = ({ name, item: meant }) => {
+        const isOwn =
+          meant === undefined ? name.startsWith(`${label}/`) : meant === key && stageOfPath(name) === plan.id;
+        return isOwn ? { name: name.slice(name.indexOf("/") + 1) } : undefined;
+      };
+      const options: RunOptions = { version: plan.version, live, trace, ...origins, ...parent.budget.forChild(width) };
+      try {
+        const child = { type: plan.pipeline, label, args: [item, options], shouldHalt, rename };
+        const { output, usage } = await runChild<RunResult>(parent, context, child);
+        return { results: [{ ok: true, output }], usage };
+      } catch (thrown) {
+        const { usage, ...error } = childFailure(thrown);
+        const stage = error.stage === undefined ? label : `${label}/${error.stage}`;
+        const collected = plan.map?.collect && !FATAL.has(error.code);
+        return { results: [{ ok: false, error }], usage, failure: collected ? undefined : { ...error, stage } };
+      }
+    },
+  );
 }
 
 /** The options by which a child finds its idempotency keys and its earlier runs. */
-function originsOf({ plan, sources, owner }: ChildContext, label: string, item: string | undefined): RunOptions {
+function originsOf(
+  { plan, sources, owner }: ChildContext,
+  label: string,
+  which: Pick<ChildPlace, "item" | "round">,
+): RunOptions {
   if (!owner) return { sources: sourcesByPosition(sources, plan.id, label) };
   const address = { ...owner.address, labels: [...owner.address.labels, label] };
-  return { place: { ...owner, stage: plan.id, item, sources, address } };
+  return { place: { ...owner, stage: plan.id, ...which, sources, address } };
 }
 
-interface Child {
+interface Child extends Pick<Recipient, "rename"> {
   type: string;
   label: string;
   args: unknown[];
@@ -118,13 +137,13 @@ interface Child {
 }
 
 export async function runChild<Result extends { usage: TokenUsage }>(
-  { gate, budget }: Parent,
+  { gate, budget, mail }: Parent,
   { scope, payloadLimit, owner }: ChildContext,
-  { type, label, args, shouldHalt }: Child,
+  { type, label, args, shouldHalt, rename }: Child,
 ): Promise<Result> {
   const workflowId = childWorkflowId(scope, label, owner ? FORMAT : 1);
   let usage: TokenUsage | undefined;
-  let stopWatching: (() => void) | undefined;
+  const stops: (() => void)[] = [];
   try {
     for (let tries = 1; ; tries++) {
       await gate.take(1_000 + jsonBytes(args));
@@ -143,7 +162,7 @@ export async function runChild<Result extends { usage: TokenUsage }>(
       });
       if (child) {
         budget.started(workflowId);
-        if (owner) stopWatching = haltChildWhen(workflowId, shouldHalt);
+        if (owner) stops.push(haltChildWhen(workflowId, shouldHalt), mail.serve({ workflowId, rename }));
         const result = await child.result();
         usage = result.usage;
         return result;
@@ -154,7 +173,7 @@ export async function runChild<Result extends { usage: TokenUsage }>(
     usage = childFailure(error).usage;
     throw error;
   } finally {
-    stopWatching?.();
+    for (const stop of stops) stop();
     budget.ended(workflowId, totalTokens(usage));
   }
 }

@@ -20,22 +20,10 @@ export async function runChildStage(run: WorkflowRun, stage: StageState, plan: C
   const { items, itemKeys } = stage;
   // With no storage, each item is written to history again as a child's input.
   if (run.payloadLimit === MAX_PAYLOAD_BYTES) refuseFullHistory(jsonBytes(items));
-  const { workflowId, runId, originalExecutionRunId } = workflowInfo();
-  const afterReset = runId !== originalExecutionRunId || run.options.place?.afterReset;
-  const madeUp = run.isMadeUp(plan) || undefined;
   const large = items.length > SMALL_MAP;
-  const format1 = isFormat1(run.state);
-  const page: ItemPage = { offset: 0, items, keys: format1 ? undefined : itemKeys };
-  const context: ChildContext = {
-    plan,
-    scope: childScope(workflowId, originalExecutionRunId, run.options.child !== undefined),
-    sources: run.sourcesOf(id),
-    payloadLimit: run.payloadLimit,
-    // Nobody is shown the text of a large map's items.
-    live: large ? undefined : run.options.live,
-    trace: run.options.trace,
-    owner: format1 ? undefined : { lineage: run.lineage, address: run.address, afterReset, madeUp },
-  };
+  const page: ItemPage = { offset: 0, items, keys: isFormat1(run.state) ? undefined : itemKeys };
+  // Nobody is shown the text of a large map's items.
+  const context: ChildContext = { ...childContext(run, plan), ...(large && { live: undefined }) };
 
   const progress: Extract<Fact, { type: "progress" }> = { type: "progress", done: 0, failed: 0, total: items.length };
   const reportProgress = async ({ results, failure }: Outcome): Promise<void> => {
@@ -48,14 +36,40 @@ export async function runChildStage(run: WorkflowRun, stage: StageState, plan: C
   const { results, usage, ...outcome } = await scope.run(() =>
     large ? runInGroups(run, context, page, reportProgress) : runItems(run, context, page, map?.concurrency ?? 1),
   );
-  const timedOut = outcome.failure?.code === "cancelled" && scope.consideredCancelled && !run.state.cancelling;
-  const failure = timedOut
-    ? { code: "timeout", message: "it did not end within scheduleToCloseTimeout." }
-    : outcome.failure;
-
+  const failure = failureWithin(scope, run, outcome.failure);
   if (!failure) {
     const outputs = map?.collect ? results : results.map((result) => (result.ok ? result.output : null));
     run.values.set(id, sized(map ? outputs : outputs[0]));
   }
   await run.record(id, [{ ...(failure ? endedBy(failure) : { type: "ended", status: "completed" }), usage }]);
+}
+
+export function childContext(run: WorkflowRun, plan: ChildPlan): ChildContext {
+  const { workflowId, runId, originalExecutionRunId } = workflowInfo();
+  const { place, live, trace, child } = run.options;
+  const { lineage, address } = run;
+  const afterReset = runId !== originalExecutionRunId || place?.afterReset;
+  const madeUp = run.isMadeUp(plan) || undefined;
+  const rootSources = place ? place.rootSources : run.state.sources;
+  return {
+    plan,
+    scope: childScope(workflowId, originalExecutionRunId, child !== undefined),
+    sources: run.sourcesOf(plan.id),
+    payloadLimit: run.payloadLimit,
+    live,
+    trace,
+    owner: isFormat1(run.state)
+      ? undefined
+      : { lineage, address, afterReset, madeUp, rootSources: rootSources?.length ? rootSources : undefined },
+  };
+}
+
+/** Children that were cancelled by the stage's own `scope` have run out of time. */
+export function failureWithin(
+  scope: CancellationScope,
+  run: WorkflowRun,
+  failure: Outcome["failure"],
+): Outcome["failure"] {
+  const timedOut = failure?.code === "cancelled" && scope.consideredCancelled && !run.state.cancelling;
+  return timedOut ? { code: "timeout", message: "it did not end within scheduleToCloseTimeout." } : failure;
 }

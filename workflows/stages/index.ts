@@ -4,7 +4,10 @@ import type { WorkflowRun } from "../engine/run.js";
 import { runStep } from "../engine/step.js";
 import { runApprovalStage } from "./approval.js";
 import { runChildStage } from "./child.js";
+import { runEventStage } from "./event.js";
 import { runLlmStage } from "./llm.js";
+import { runLoopStage } from "./loop.js";
+import { runSleepStage } from "./sleep.js";
 
 /** Takes a stage to its end. It rejects if the stage fails, and the caller records that. */
 export function dispatchStage(run: WorkflowRun, inbox: Inbox, stage: StageState): Promise<unknown> {
@@ -15,7 +18,11 @@ export function dispatchStage(run: WorkflowRun, inbox: Inbox, stage: StageState)
     case "llm":
       return runLlmStage(run, inbox, stage, plan);
     case "child":
-      return runChildStage(run, stage, plan);
+      return plan.loop ? runLoopStage(run, stage, plan) : runChildStage(run, stage, plan);
+    case "event":
+      return runEventStage(run, inbox, stage, plan);
+    case "sleep":
+      return runSleepStage(run, plan);
     case "approval":
       return runApprovalStage(run, inbox, plan);
     default:

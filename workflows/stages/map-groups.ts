@@ -1,8 +1,12 @@
+import { defineSignal, setHandler } from "@temporalio/workflow";
 import { paginate } from "../../src/protocol/json.js";
 import { PAGE_BYTES, SMALL_MAP } from "../../src/protocol/limits.js";
-import { type RunOptions, WORKFLOW } from "../../src/protocol/wire.js";
+import { indexOfPath, stageOfPath } from "../../src/protocol/reuse.js";
+import { type RunOptions, SIGNAL, WORKFLOW } from "../../src/protocol/wire.js";
 import { Budget } from "../engine/budget.js";
 import { onHaltSignal } from "../engine/halt.js";
+import { HandedUndos, handOver } from "../engine/handed-undos.js";
+import { Mail, type Recipient } from "../engine/mail.js";
 import { TaskGate } from "../engine/task-gate.js";
 import {
   type ChildContext,
@@ -27,12 +31,18 @@ export interface GroupArgs {
 const SLOTS_PER_GROUP = 10;
 
 /** The workflow of one group of a large map's items. */
-export function runGroup({ brood: context, page, concurrency, options }: GroupArgs): Promise<Outcome> {
-  const parent = { gate: new TaskGate(), budget: new Budget(options, () => 0), halted: false };
+export async function runGroup({ brood: context, page, concurrency, options }: GroupArgs): Promise<Outcome> {
+  const gate = new TaskGate();
+  const parent = { gate, budget: new Budget(options, () => 0), mail: new Mail(gate), halted: false };
+  const undos = new HandedUndos();
+  parent.mail.open({});
+  setHandler(defineSignal<[unknown, unknown]>(SIGNAL.answer), (id, value) => void parent.mail.passAnswer(id, value));
   onHaltSignal(() => {
     parent.halted = true;
   });
-  return runItems(parent, context, page, concurrency);
+  const outcome = await runItems(parent, context, page, concurrency);
+  await handOver(gate, undos.list);
+  return outcome;
 }
 
 /** Runs a large map as a tree, so that no single history holds an event for every item. */
@@ -53,7 +63,12 @@ export function runInGroups(
     const label = `${context.plan.id}[${part.offset}-${end - 1}]`;
     const page = { ...part, keys: keys?.slice(part.offset, end) };
     const args: GroupArgs = { brood: context, page, concurrency: slots, options: parent.budget.forChild(count) };
-    const group = { type: WORKFLOW.group, label, args: [args], shouldHalt };
+    const rename: Recipient["rename"] = (path) => {
+      const index = indexOfPath(path.name) ?? -1;
+      const isOwn = path.item === undefined ? part.offset <= index && index < end : page.keys?.includes(path.item);
+      return isOwn && stageOfPath(path.name) === context.plan.id ? path : undefined;
+    };
+    const group = { type: WORKFLOW.group, label, args: [args], shouldHalt, rename };
     const outcome = await runChild<Outcome>(parent, context, group).catch((error: unknown) => {
       const { usage, ...failure } = childFailure(error);
       return { results: [], usage, failure };

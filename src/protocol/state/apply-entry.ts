@@ -1,9 +1,10 @@
 import type { PipelineEvent } from "../events.js";
 import type { Entry, Fact, FailedFact, Report, Sender } from "../facts.js";
-import { requiredStages } from "../plan.js";
-import { stageOfStep } from "../steps.js";
+import { isUndoStep, stageOfStep } from "../steps.js";
 import { applyIntent, applyLateFact, applyModelFact, applyModelFailure, cancelResponse } from "./apply-model-fact.js";
+import { applyUndoReport, noteUndo } from "./apply-undo.js";
 import { trackApprovals } from "./approvals.js";
+import { countingStages, isBranch } from "./edges.js";
 import { type FactContext, newStageState, type RunState, stepState } from "./run-state.js";
 import { outputIsLost } from "./schedule.js";
 import { type Emitters, endStage, startStage } from "./stage-lifecycle.js";
@@ -17,8 +18,8 @@ import { type Emitters, endStage, startStage } from "./stage-lifecycle.js";
  */
 export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEvent[] {
   const events: PipelineEvent[] = [];
-  const emitter: Emitters = (stage) => (fields) => {
-    const event = { ...fields, at, stageId: stage.plan.id };
+  const emitter: Emitters = (stage, path) => (fields) => {
+    const event = { ...fields, at, stageId: path ?? stage.plan.id };
     trackApprovals(run.waiting, event);
     events.push(event);
   };
@@ -33,7 +34,9 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
         const stage = newStageState(plan);
         run.stages.set(plan.id, stage);
         run.dependants.set(plan.id, []);
-        for (const need of requiredStages(Object.values(plan.needs))) run.dependants.get(need)?.push(stage);
+        const needs = Object.values(plan.needs);
+        for (const need of countingStages(needs)) run.dependants.get(need)?.push(stage);
+        if (needs.some(isBranch)) run.branching.push(stage);
       }
       begin(entry.plan.version);
       break;
@@ -49,12 +52,19 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
       if (entry.report.from) run.signals++;
       applyReport(run, entry.report, emitter);
       break;
+    case "event":
+      run.sentEvents.push(entry.event);
+      break;
+    case "handed-over":
+      for (const undo of entry.undos) if (undo.outcome) noteUndo(run, undo);
+      break;
     case "cancelling":
       run.cancelling = true;
       for (const stage of run.stages.values()) cancelResponse(run, stage);
       break;
     case "closed": {
       if (!run.plan) begin("");
+      run.completed = entry.completed;
       const present = entry.completed && !outputIsLost(run);
       for (const stage of run.stages.values()) {
         const status = stage.report.status === "running" ? "failed" : "skipped";
@@ -80,6 +90,10 @@ function applyReport(run: RunState, report: Report, emitter: Emitters): void {
   const standing = report.from ? fence(context, report.from) : "current";
   if (standing === "repeated") return;
   if (standing === "current" && report.from) step.resting = false;
+  if (isUndoStep(report.step)) {
+    if (standing === "current") applyUndoReport(context, emitter);
+    return;
+  }
   for (const fact of report.facts) {
     if (standing === "current" && !stage.ended) applyFact(context, fact, emitter);
     else if (
@@ -129,6 +143,7 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
       break;
     }
     case "items":
+      stage.rounds++;
       stage.items = stage.items.slice(0, fact.offset).concat(fact.items);
       stage.itemKeys = stage.itemKeys.slice(0, fact.offset).concat(fact.keys ?? []);
       break;
@@ -141,10 +156,22 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
       emit({ kind: "stage:approval-requested", approvalId: fact.approvalId, question: fact.question });
       break;
     case "judged": {
-      const { type: _, ...verdict } = fact;
-      emit({ kind: "stage:approval-answered", ...verdict });
+      const { type: _, approvalId, ...verdict } = fact;
+      emit(
+        stage.plan.kind === "event"
+          ? { kind: "stage:event-judged", ...verdict }
+          : { kind: "stage:approval-answered", approvalId, ...verdict },
+      );
       break;
     }
+    case "awaited":
+      emit({ kind: "stage:event-awaited" });
+      break;
+    case "sleeping":
+      emit({ kind: "stage:sleep", until: fact.until });
+      break;
+    case "undo":
+      break;
     case "warning":
       if (fact.code === "waiting_for_worker" && !context.report.from) step.resting = true;
       emit({ kind: "stage:warning", code: fact.code, message: fact.message });

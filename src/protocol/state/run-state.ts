@@ -13,6 +13,7 @@ import type {
 import type { ModelRef } from "../identity.js";
 import type { StagePlan } from "../plan.js";
 import type { RunResult, StageReport } from "../result.js";
+import type { SentEvent } from "../sent-events.js";
 import type { Citation } from "../transcript.js";
 import { sumUsage, type TokenUsage } from "../usage.js";
 import type { OpenApprovals } from "./approvals.js";
@@ -70,6 +71,8 @@ export interface StageState {
   ended?: EndedFact;
   items: unknown[];
   itemKeys: string[];
+  /** For a loop: how many rounds have been given their input. */
+  rounds: number;
 }
 
 /** A response that nobody will read, and that should be cancelled. */
@@ -86,6 +89,8 @@ export interface RunState extends Partial<Omit<Planned, "payloadLimit">> {
   stages: Map<string, StageState>;
   /** For each stage, the stages that cannot run without it. */
   dependants: Map<string, StageState[]>;
+  /** The stages with a need for which it matters why a stage was skipped. Any stage's end may decide them. */
+  branching: StageState[];
   steps: Map<string, StepState>;
   waiting: OpenApprovals;
   orphans: Orphan[];
@@ -93,7 +98,12 @@ export interface RunState extends Partial<Omit<Planned, "payloadLimit">> {
   tokens: number;
   /** How many signals its steps have sent. */
   signals: number;
+  /** The outside events that were signalled to the run, in order. */
+  sentEvents: SentEvent[];
+  /** The `workOf` each stage that has been undone, in this run or below it. */
+  undone: Set<string>;
   cancelling: boolean;
+  completed: boolean;
 }
 
 type WithoutPlace<Event> = Event extends { stageId: string } ? Omit<Event, "at" | "stageId"> : never;
@@ -115,12 +125,16 @@ export function newRunState(pipeline: string): RunState {
     pipeline,
     stages: new Map(),
     dependants: new Map(),
+    branching: [],
     steps: new Map(),
     waiting: new Map(),
     orphans: [],
     tokens: 0,
     signals: 0,
+    sentEvents: [],
+    undone: new Set(),
     cancelling: false,
+    completed: false,
   };
 }
 
@@ -131,6 +145,7 @@ export function newStageState(plan: StagePlan): StageState {
     basis: {},
     items: [],
     itemKeys: [],
+    rounds: 0,
     call: {
       phase: IDLE,
       inAttempt: false,

@@ -1,10 +1,13 @@
 import type { EndedFact } from "../facts.js";
+import type { Edge } from "../plan.js";
 import { dropRequest } from "./apply-model-fact.js";
+import { standingOf } from "./edges.js";
 import { forReport } from "./reasoning-and-citations.js";
 import { type Emit, isFormat1, type RunState, type StageState, type StepState } from "./run-state.js";
 import { callsOfRound } from "./tool-rounds.js";
 
-export type Emitters = (stage: StageState) => Emit;
+/** `path` names a stage in one of the stage's children, if the event is of that. */
+export type Emitters = (stage: StageState, path?: string) => Emit;
 
 export function startStage(stage: StageState, emit: Emit): void {
   if (stage.report.status !== "pending") return;
@@ -42,9 +45,12 @@ export function endStage(run: RunState, stage: StageState, fact: EndedFact, emit
     emit({ kind: "stage:error", code: error.code, message: error.message });
   }
   emit({ kind: "stage:end", status, ...(report.usage && { tokenUsage: report.usage }) });
-  if (status === "completed") return;
-  for (const dependant of run.dependants.get(stage.plan.id) ?? []) {
-    endStage(run, dependant, { type: "ended", status: "skipped" }, emitter);
+  const dependants = status === "completed" ? [] : (run.dependants.get(stage.plan.id) ?? []);
+  const isBlocked = (edge: Edge): boolean => standingOf(run, edge) === "blocked";
+  for (const dependant of [...dependants, ...run.branching]) {
+    if (!dependant.ended && Object.values(dependant.plan.needs).some(isBlocked)) {
+      endStage(run, dependant, { type: "ended", status: "skipped" }, emitter);
+    }
   }
 }
 

@@ -1,0 +1,70 @@
+import { WorkflowNotFoundError } from "@temporalio/client";
+import { checkEvent } from "../pipeline/check-event.js";
+import type { Pipeline } from "../pipeline/definition.js";
+import { canonicalJson } from "../protocol/canonical-json.js";
+import { findNonJson, jsonBytes } from "../protocol/json.js";
+import { MAX_EVENT_BYTES } from "../protocol/limits.js";
+import { eventsKeptBy } from "../protocol/sent-events.js";
+import { StageError } from "../protocol/stage-error.js";
+import { SIGNAL } from "../protocol/wire.js";
+import { retryWhileUnavailable } from "../temporal/retries.js";
+import { readPlan, readSnapshot, readStart } from "../temporal/snapshot.js";
+import { describePipeline } from "./describe.js";
+import type { RunLink } from "./run-link.js";
+
+/** How long a worker is given to check an event before it is sent unchecked. The run checks it in any case. */
+const CHECK_MS = 3_000;
+
+/** Sends an outside event as a signal, which needs no worker. A mistake is refused first if anything at hand can tell. */
+export async function sendEvent(
+  link: RunLink,
+  known: Pipeline | undefined,
+  name: string,
+  value: unknown,
+): Promise<void> {
+  const { temporal } = link.session;
+  const problem = problemOf(name, value) ?? (await check(link, known, name, value));
+  if (problem) throw new StageError(`The event was not sent: ${problem}`, { code: "invalid_event" });
+  try {
+    // Not pinned to one Temporal run, so that the event reaches the run that a reset or a restart has put in its place.
+    await retryWhileUnavailable(() => temporal.workflow.getHandle(link.workflowId).signal(SIGNAL.event, name, value));
+  } catch (error) {
+    if (!(error instanceof WorkflowNotFoundError)) throw error;
+    const { state } = await readSnapshot(temporal, { workflowId: link.workflowId });
+    const sent = canonicalJson(value);
+    if (eventsKeptBy(state).some((event) => event.name === name && canonicalJson(event.value) === sent)) return;
+    throw new StageError(`The event "${name}" came too late: run "${link.workflowId}" has closed.`, {
+      code: "not_waiting",
+    });
+  }
+}
+
+function problemOf(name: unknown, value: unknown): string | undefined {
+  if (typeof name !== "string" || !name.isWellFormed()) return "its name must be the path of an eventStage.";
+  const nonJson = findNonJson(value, "value");
+  if (nonJson) return `${nonJson}, and an event must be plain JSON.`;
+  const bytes = jsonBytes(value);
+  return bytes > MAX_EVENT_BYTES
+    ? `it is ${bytes} bytes, over the limit of ${MAX_EVENT_BYTES}. Send a reference.`
+    : undefined;
+}
+
+async function check(
+  link: RunLink,
+  known: Pipeline | undefined,
+  name: string,
+  value: unknown,
+): Promise<string | undefined> {
+  const { session } = link;
+  const ref = { workflowId: link.workflowId };
+  const { pipeline, options, taskQueue } = await readStart(session.temporal, ref);
+  const version = (await readPlan(session.temporal, ref))?.version ?? options.version;
+  if (known?.id === pipeline && known.version === version) return checkEvent(known, name, value);
+  const asked = describePipeline(session, pipeline, {
+    version,
+    event: { name, value },
+    taskQueue,
+    timeoutMs: CHECK_MS,
+  });
+  return (await asked.catch(() => undefined))?.eventProblem;
+}

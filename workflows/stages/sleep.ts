@@ -1,0 +1,18 @@
+import type { SleepPlan } from "../../src/protocol/plan.js";
+import { StepFailure } from "../engine/failures.js";
+import { HALT_FAILURE } from "../engine/halt.js";
+import type { WorkflowRun } from "../engine/run.js";
+import { runStep } from "../engine/step.js";
+
+/** One step says when the sleep ends, and a timer waits for that. */
+export async function runSleepStage(run: WorkflowRun, plan: SleepPlan): Promise<void> {
+  const { id } = plan;
+  const { facts } = await runStep(run, { id, stage: plan, input: run.inputOf(plan), local: true, summary: "time" });
+  const sleep = facts.find((fact) => fact.type === "sleeping");
+  if (!sleep) return;
+  const deadline = sleep.forMs === undefined ? sleep.until : run.clock.now() + sleep.forMs;
+  while (await run.clock.wait(() => run.halted, deadline, id)) {
+    if (run.halted) throw new StepFailure(HALT_FAILURE);
+  }
+  await run.record(id, [{ type: "ended", status: "completed", value: null }]);
+}
