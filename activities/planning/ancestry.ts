@@ -16,7 +16,8 @@ import type { RunOptions } from "../../src/protocol/wire.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 import { itemPositions } from "../reuse/item-keys.js";
-import { renewUndone } from "../reuse/undone-work.js";
+import type { EarlierRuns } from "../reuse/earlier-runs.js";
+import { renewUndone, undoneBy } from "../reuse/undone-work.js";
 import { inheritEvents } from "./inherit-events.js";
 
 /** How many runs back a finished stage is still found. */
@@ -27,7 +28,7 @@ export interface Ancestry extends Pick<Planned, "parsed" | "inheritedEvents"> {
   sources: RerunSource[];
 }
 
-export type ReadRun = (ref: RunRef) => Promise<RunSnapshot | undefined>;
+type ReadRun = (ref: RunRef) => Promise<RunSnapshot | undefined>;
 
 /** The run that is being planned. */
 export interface NewRun {
@@ -41,7 +42,8 @@ export interface NewRun {
   simulated: boolean;
 }
 
-export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun): Promise<Ancestry> {
+export async function findAncestry(client: Client, newRun: NewRun, earlierRuns: EarlierRuns): Promise<Ancestry> {
+  const read: ReadRun = (ref) => earlierRuns.read(client, ref);
   const { plan, options, origin, self } = newRun;
   const { place } = options;
   const found = place ? await sourcesOfChild(place, read) : await sourcesOfRoot(options.sources?.[0], read);
@@ -54,11 +56,8 @@ export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun
   const own = place ? childLineage(place) : newLineage(origin);
   const inherited = run ? (run.state.lineage ?? newLineage(run.start.origin)) : own;
   const renewed = sources.slice(0, run ? newest + 1 : undefined).flatMap(({ from }) => [...renewedStages(plan, from)]);
-  const roots = await Promise.all(place?.rootSources?.map(read) ?? []);
-  const lineage = renewUndone({ ...inherited, renewals: [...inherited.renewals, ...renewed] }, plan, [
-    ...runs,
-    ...roots,
-  ]);
+  const undone = await undoneBy(earlierRuns, client, [...sources, ...(place?.rootSources ?? [])]);
+  const lineage = renewUndone({ ...inherited, renewals: [...inherited.renewals, ...renewed] }, plan, undone);
   const events = inheritEvents(plan, sources, runs);
   // These only save money, so a server that will not list them does not stop the run.
   const beforeReset = place?.afterReset ? await runsBeforeReset(client, self, lineage, read).catch(() => []) : [];

@@ -14,7 +14,7 @@ import { runOf } from "../execution/outbox.js";
 import { Requeue } from "../execution/requeue.js";
 import { asJson, refuseTooLarge } from "../execution/values.js";
 import type { WorkerState } from "../worker-state.js";
-import { findAncestry, type ReadRun } from "./ancestry.js";
+import { findAncestry } from "./ancestry.js";
 import { checkFrom } from "./check-from.js";
 
 /** Long enough for every worker of the queue to be asked, and short enough that a typo is reported promptly. */
@@ -64,12 +64,11 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const pipeline = findPipeline(worker, args.pipeline, options);
   if (!pipeline) return null;
   const context = Context.current();
-  const read: ReadRun = (ref) => worker.earlierRuns.read(context.client, ref);
   const { input, origin = runOf(context).runId } = args;
   const newRun = { self: runOf(context), plan: pipeline.plan, input, options, origin, simulated: worker.simulated };
-  const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, read);
+  const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, worker.earlierRuns);
   const sources = inherited.sources.filter(({ beforeReset }) => !beforeReset);
-  const earlierRuns = await Promise.all(sources.map(read));
+  const earlierRuns = await Promise.all(sources.map((source) => worker.earlierRuns.read(context.client, source)));
   // A parent in format 1 gives its children no place, and finds them by the rules of its own format.
   const isFormat1 = options.child && !options.place;
   const planned: Planned = {

@@ -1,4 +1,7 @@
 // What an undo means for later runs of the same work.
+import type { Client } from "@temporalio/client";
+import type { RunRef } from "../../src/temporal/history-pages.js";
+import type { EarlierRuns } from "./earlier-runs.js";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import { type Lineage, newLineage, stageIdentity } from "../../src/protocol/identity.js";
 import type { Plan } from "../../src/protocol/plan.js";
@@ -10,11 +13,19 @@ import { runOf } from "../execution/outbox.js";
 import type { StepContext, WorkerState } from "../worker-state.js";
 import { type EarlierStage, earlierStages } from "./earlier-stages.js";
 
-/** Gives a new key to each stage whose work under its present one has been undone by one of these runs. */
-export function renewUndone(lineage: Lineage, plan: Plan, runs: (RunSnapshot | undefined)[]): Lineage {
+/** What each of some runs has undone, also before it was reset. */
+export async function undoneBy(earlierRuns: EarlierRuns, client: Client, refs: RunRef[]): Promise<Set<string>[]> {
+  const runsOf = async (ref: RunRef): Promise<RunSnapshot[]> => {
+    const run = await earlierRuns.read(client, ref);
+    return run ? [run, ...(await replacedRuns(earlierRuns, client, ref, run.start.origin))] : [];
+  };
+  return (await Promise.all(refs.map(runsOf))).flat().map(({ state }) => state.undone);
+}
+
+/** Gives a new key to each stage whose work under its present one has been undone. */
+export function renewUndone(lineage: Lineage, plan: Plan, undone: Set<string>[]): Lineage {
   const renewed = { ...lineage, renewals: [...lineage.renewals] };
-  const isUndone = (id: string): boolean =>
-    runs.some((run) => run?.state.undone.has(workOf(stageIdentity(renewed, id))));
+  const isUndone = (id: string): boolean => undone.some((works) => works.has(workOf(stageIdentity(renewed, id))));
   for (const { id } of plan.stages) while (isUndone(id)) renewed.renewals.push(id);
   return renewed;
 }
@@ -39,17 +50,22 @@ export async function refuseUndoneWork({ catalogue, earlierRuns }: WorkerState, 
   const { context, args } = execution;
   const { workflowId, runId } = runOf(context);
   if (runId === args.origin || args.undo || !canUndo(catalogue.find(args.pipeline, args.version))) return;
+  const replaced = await replacedRuns(earlierRuns, context.client, { workflowId, runId }, args.origin);
+  if (replaced.every(({ state }) => state.undone.size === 0)) return;
+  const message = "the run was reset after some of its stages had been undone. Rerun it, which does those again.";
+  throw new AttemptFailure("reset_after_undo", message, { billed: false, abandoned: true });
+}
+
+/** The runs that resets have put this one in the place of. */
+async function replacedRuns(earlierRuns: EarlierRuns, client: Client, { workflowId, runId }: RunRef, origin: string): Promise<RunSnapshot[]> {
+  if (runId === undefined || runId === origin) return [];
   // Temporal's list may lag, so the first run is added to it.
-  const runIds = new Set([args.origin]);
-  const query = `WorkflowId = ${JSON.stringify(workflowId)}`;
-  for await (const listed of context.client.workflow.list({ query }))
+  const runIds = new Set([origin]);
+  for await (const listed of client.workflow.list({ query: `WorkflowId = ${JSON.stringify(workflowId)}` })) {
     if (listed.runId !== runId) runIds.add(listed.runId);
-  for (const id of runIds) {
-    const earlier = await earlierRuns.read(context.client, { workflowId, runId: id });
-    if (earlier?.start.origin !== args.origin || earlier.state.undone.size === 0) continue;
-    const message = `the run was reset after some of its stages had been undone. Rerun the run that undid them (${id}).`;
-    throw new AttemptFailure("reset_after_undo", message, { billed: false, abandoned: true });
   }
+  const runs = await Promise.all([...runIds].map((id) => earlierRuns.read(client, { workflowId, runId: id })));
+  return runs.flatMap((run) => (run?.start.origin === origin ? run : []));
 }
 
 function canUndo(pipeline: Pipeline | undefined): boolean {
