@@ -15,8 +15,8 @@ import { summarise } from "../../src/protocol/state/run-state.js";
 import type { RunOptions } from "../../src/protocol/wire.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
-import { itemPositions } from "../reuse/item-keys.js";
 import type { EarlierRuns } from "../reuse/earlier-runs.js";
+import { itemPositions } from "../reuse/item-keys.js";
 import { renewUndone, undoneBy } from "../reuse/undone-work.js";
 import { inheritEvents } from "./inherit-events.js";
 

@@ -13,9 +13,11 @@ import { digestOf } from "../execution/digest.js";
 import { runOf } from "../execution/outbox.js";
 import { Requeue } from "../execution/requeue.js";
 import { asJson, refuseTooLarge } from "../execution/values.js";
+import { canUndo } from "../reuse/undone-work.js";
 import type { WorkerState } from "../worker-state.js";
 import { findAncestry } from "./ancestry.js";
 import { checkFrom } from "./check-from.js";
+import { findLine } from "./newest-run.js";
 
 /** Long enough for every worker of the queue to be asked, and short enough that a typo is reported promptly. */
 const PATIENCE_MS = 5_000;
@@ -60,9 +62,22 @@ function findPipeline({ catalogue }: WorkerState, id: string, { version, child }
 
 /** The first activity of every run: the plan that it will follow, what it inherits, and its input as the schema parsed it. */
 export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned | null> {
-  const options = parseOptions(args);
-  const pipeline = findPipeline(worker, args.pipeline, options);
+  const given = parseOptions(args);
+  const pipeline = findPipeline(worker, args.pipeline, given);
   if (!pipeline) return null;
+  const context = Context.current();
+  const named = given.child || !canUndo(pipeline) ? undefined : given.sources?.[0];
+  const line = named && (await findLine(context, worker.earlierRuns, named));
+  if (line?.isRunning) {
+    const message = `"${line.source.workflowId}" is another rerun of the same work, and is still running. Wait for it, or cancel it.`;
+    throw ApplicationFailure.nonRetryable(message, "id_conflict");
+  }
+  const planned = await planFor(worker, pipeline, args, line ? { ...given, sources: [line.source] } : given);
+  if (!planned.error) await line?.join();
+  return planned;
+}
+
+async function planFor(worker: WorkerState, pipeline: Pipeline, args: PlanArgs, options: RunOptions): Promise<Planned> {
   const context = Context.current();
   const { input, origin = runOf(context).runId } = args;
   const newRun = { self: runOf(context), plan: pipeline.plan, input, options, origin, simulated: worker.simulated };

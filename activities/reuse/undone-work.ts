@@ -1,16 +1,16 @@
 // What an undo means for later runs of the same work.
 import type { Client } from "@temporalio/client";
-import type { RunRef } from "../../src/temporal/history-pages.js";
-import type { EarlierRuns } from "./earlier-runs.js";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import { type Lineage, newLineage, stageIdentity } from "../../src/protocol/identity.js";
 import type { Plan } from "../../src/protocol/plan.js";
 import { workOf } from "../../src/protocol/undo.js";
+import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import type { Execution } from "../execution/execution.js";
 import { runOf } from "../execution/outbox.js";
 import type { StepContext, WorkerState } from "../worker-state.js";
+import type { EarlierRuns } from "./earlier-runs.js";
 import { type EarlierStage, earlierStages } from "./earlier-stages.js";
 
 /** What each of some runs has undone, also before it was reset. */
@@ -57,7 +57,12 @@ export async function refuseUndoneWork({ catalogue, earlierRuns }: WorkerState, 
 }
 
 /** The runs that resets have put this one in the place of. */
-async function replacedRuns(earlierRuns: EarlierRuns, client: Client, { workflowId, runId }: RunRef, origin: string): Promise<RunSnapshot[]> {
+async function replacedRuns(
+  earlierRuns: EarlierRuns,
+  client: Client,
+  { workflowId, runId }: RunRef,
+  origin: string,
+): Promise<RunSnapshot[]> {
   if (runId === undefined || runId === origin) return [];
   // Temporal's list may lag, so the first run is added to it.
   const runIds = new Set([origin]);
@@ -68,7 +73,7 @@ async function replacedRuns(earlierRuns: EarlierRuns, client: Client, { workflow
   return runs.flatMap((run) => (run?.start.origin === origin ? run : []));
 }
 
-function canUndo(pipeline: Pipeline | undefined): boolean {
+export function canUndo(pipeline: Pipeline | undefined): boolean {
   return [...(pipeline?.stages.values() ?? [])].some((stage) =>
     stage.kind === "child" ? canUndo(stage.pipeline) : stage.kind === "task" && stage.undo !== undefined,
   );

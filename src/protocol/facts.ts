@@ -175,7 +175,7 @@ export type Fact =
   | { type: "judged"; approvalId: string; outcome: ApprovalOutcome; message?: string }
   | { type: "awaited" }
   /** With `forMs` the workflow counts by its own clock, and `until` is only what a worker's made of it. */
-  | { type: "sleeping"; until: number; forMs?: number }
+  | { type: "sleeping"; until: number; forMs?: number; digest: string }
   | ({ type: "undo" } & SettledUndo)
   | { type: "warning"; code: string; message: string };
 

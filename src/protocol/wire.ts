@@ -20,7 +20,12 @@ export function undoActivity(stage: string): string {
   return `undo ${stage}`;
 }
 
-export const WORKFLOW = { describe: "restage:describe", group: "restage:group", lease: "restage:lease" } as const;
+export const WORKFLOW = {
+  describe: "restage:describe",
+  group: "restage:group",
+  lease: "restage:lease",
+  newest: "restage:newest",
+} as const;
 
 export const SIGNAL = {
   /** Also an update. Its arguments are the approval id and the answer. */

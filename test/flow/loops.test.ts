@@ -109,9 +109,8 @@ test("a loop obeys the budget and a cancel, and a browser sees no round unless i
   rig.sim.next("Rejected.", "Good.");
   const picky = await rig.client.start("picky", null);
   expect((await picky.result()).usage.output).toBeGreaterThan(0);
-  const request = () => new Request("http://127.0.0.1/");
-  expect(await (await sseResponse(picky, request())).text()).not.toContain("Rejected");
-  expect(await (await sseResponse(picky, request(), { stages: ["refine/write"] })).text()).toContain("Rejected");
+  expect(await (await sseResponse(picky)).text()).not.toContain("Rejected");
+  expect(await (await sseResponse(picky, { stages: ["refine/write"] })).text()).toContain("Rejected");
 
   const capped = await rig.client.start("endless", null, { tokenBudget: 100 });
   const error = await capped.result().catch((error) => error);

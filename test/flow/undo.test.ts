@@ -171,3 +171,31 @@ test("a run that is reset after an undo does not go on as if its work still stoo
   await (await reset.rerun()).result();
   expect(take()).toEqual(["charge", "ship"]);
 });
+
+test("a rerun of an older run follows the newest, so it neither ships on a refund nor refunds what shipped", async ({
+  rig,
+}) => {
+  const { step, broken, take } = world("ship");
+  const go = eventStage("go", { needs: { charge: step("charge") }, schema: z.null() });
+  await rig.serve([define("p", step("ship", { go }))]);
+  const first = await rig.client.start("p", null);
+  await first.send("go");
+  await failure(first);
+  await failure(first.rerun());
+  expect(take()).toEqual(["charge", "undo charge", "charge", "undo charge"]);
+
+  broken.clear();
+  await (await first.rerun()).result();
+  expect(take()).toEqual(["charge", "ship"]);
+  broken.add("ship");
+  await failure(first.rerun({ from: "ship" }));
+  expect(take()).toEqual([]);
+
+  const open = await first.rerun({ from: "go" });
+  await openApproval(open);
+  expect(await failure(first.rerun())).toMatchObject({
+    code: "id_conflict",
+    message: expect.stringContaining(open.id),
+  });
+  expect((await rig.client.list()).map(({ pipeline }) => pipeline)).not.toContain("restage:newest");
+});

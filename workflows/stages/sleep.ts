@@ -14,5 +14,5 @@ export async function runSleepStage(run: WorkflowRun, plan: SleepPlan): Promise<
   while (await run.clock.wait(() => run.halted, deadline, id)) {
     if (run.halted) throw new StepFailure(HALT_FAILURE);
   }
-  await run.record(id, [{ type: "ended", status: "completed", value: null }]);
+  await run.record(id, [{ type: "ended", status: "completed", value: null, digest: sleep.digest }]);
 }
