@@ -100,10 +100,24 @@ function* answerFaults({ answers, events, stop, remedy }: SeenRun) {
   }
 }
 
+/** Each run holds once, under a key that no run before it had, and lets go unless it completes or is terminated. */
+function* undoFaults(outcome: Outcome, effects: Effect[]) {
+  const [holds, undos] = ["hold", "undo hold"].map((work) => effects.filter((effect) => effect.work === work));
+  const { runs } = outcome;
+  if (keysOf([...holds, ...undos]).size !== keysOf(holds).size + keysOf(undos).size) yield "an undo has its stage's key";
+  const hasHeld = ({ events }: SeenRun) => ofKind(events, "stage:end").some(({ stageId, status }) => stageId === "held/hold" && status === "completed");
+  const due = runs.filter((run) => hasHeld(run) && !run.result && run.stop !== "terminate");
+  if (keysOf(undos).size !== due.length) yield `${keysOf(undos).size} holds were undone, not ${due.length}`;
+  if (due.some(({ events }) => ofKind(events, "stage:undo")[0]?.outcome !== "undone")) yield "no event tells of the undo";
+  const standing = keysOf(holds).size - keysOf(undos).size;
+  if (runs.at(-1)?.result ? standing !== 1 : standing > 1) yield `${standing} holds stand`;
+}
+
 /** `all` holds the effects of every job. */
 export function checkEffects(outcome: Outcome, all: Effect[]): Violation[] {
   const { job, runs } = outcome;
   const effects = all.filter(({ id }) => id === job.id);
+  if (job.kind === "booking") return broken("undo", job.id, undoFaults(outcome, effects));
   const subject = job.remedy ? `${job.id} (${job.remedy})` : job.id;
   return [
     ...broken("once", subject, new Set(keyFaults(outcome, effects, all))),

@@ -17,6 +17,9 @@ const MODEL_STAGES = {
   receipt: { models: [north, west] },
   assist: { models: [north] },
   revise: { models: [north, west], edited: true },
+  redo: { models: [north, west] },
+  close: { models: [north] },
+  confirm: { models: [north] },
   summary: { models: [north] },
 };
 

@@ -59,6 +59,12 @@ function unlessClosed(error: unknown) {
   if (!(error instanceof WorkflowNotFoundError)) throw error;
 }
 
+/** Sends a booking's event, early or late, and then again as webhooks do. A second run has to keep it. */
+async function pay(run: Run, { id, cancelDelayMs }: Job, signal: AbortSignal) {
+  await sleep(3 * cancelDelayMs);
+  for (let sent = 0; sent < 2; sent++) await insist(() => run.send("paid", `paid by ${id}`), signal);
+}
+
 /** Begins a run, watches it and answers its questions. Gives a wait for its end once it has been interrupted. */
 async function attend({ job, runs }: Outcome, world: World, own: Partial<SeenRun>, begin: () => Promise<Run>) {
   const { client, cluster, dice } = world;
@@ -94,6 +100,7 @@ async function attend({ job, runs }: Outcome, world: World, own: Partial<SeenRun
     seen.id = begun.id;
     seen.runId = (await insist(() => client.temporal.workflow.getHandle(begun.id).describe(), signal)).runId;
     watching = watch(begun);
+    if (job.kind === "booking" && runs.length === 1) await pay(begun, job, signal);
     await interrupt(begun, job, seen, world, signal);
   } catch (error) {
     fail(error);

@@ -1,7 +1,7 @@
 // The runs of a seed, and what is done to each.
 import type { Dice } from "./dice.js";
 
-const KINDS = ["graph", "schema", "tools", "map", "chat", "order", "refunds", "payroll"] as const;
+const KINDS = ["graph", "schema", "tools", "map", "chat", "order", "refunds", "payroll", "refine", "booking"] as const;
 const WATCHERS = ["history", "provider", "reconnecting"] as const;
 
 type Kind = (typeof KINDS)[number] | "revised";
@@ -46,6 +46,8 @@ export const RERUN_FROM: Partial<Record<Kind, { from: string; renews: string[] }
   order: { from: "charge", renews: ["charge", "receipt"] },
   refunds: { from: "assist", renews: ["assist"] },
   revised: { from: "revise", renews: ["revise"] },
+  refine: { from: "refine/redo", renews: ["redo", "close"] },
+  booking: { from: "confirm", renews: ["confirm"] },
   payroll: { from: "each/pay", renews: ["pay", "summary"] },
 };
 
@@ -87,7 +89,9 @@ export function planJobs(dice: Dice, count: number): Job[] {
     if (kind in RERUN_FROM && ++eligible % 4 === 1) {
       const card = deal("remedies", REMEDIES, Math.floor(eligible / 4));
       // A map's answers are in its children, which a reset of the parent's last task does not touch.
-      const remedy = kind === "map" && card === "reset to last task" ? "reset to start" : card;
+      const forMap = kind === "map" && card === "reset to last task" ? "reset to start" : card;
+      // A reset after an undo is refused, and one before it would drop the event that was sent.
+      const remedy = kind === "booking" && card.startsWith("reset") ? "rerun" : forMap;
       const stops = stopsBefore(remedy, kind).filter((stop) => kind !== "map" || stop !== "hold");
       const stop = dice.pick(`stop ${n}`, stops);
       return { ...job, stop, remedy, afterDeploy: stop !== "hold" && dice.chance(`after deploy ${n}`, 0.5) };

@@ -5,7 +5,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { activityInfo } from "@temporalio/activity";
-import { approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
+import { eventStage, loopStage, oneOf, pipelineStage, sleepStage, approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
 import { chatPipeline, chatStage } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen } from "../support/effects.mjs";
@@ -67,9 +67,10 @@ const refund = (stageId) =>
     run: ({ amount }, context) => perform(context.needs.job.id, stageId, `refund ${amount}`, context),
   });
 
-const act = (id, needs) =>
+const act = (id, needs, options) =>
   stage(id, {
     ...working,
+    ...options,
     needs: { job, ...needs },
     run: ({ job }, context) => perform(job.id, id, job.item ? `${id} ${job.item}` : id, context),
   });
@@ -105,7 +106,26 @@ export function pipelinesOf(deploy, version) {
   const polite = chatStage("polite", ({ query }) => ({ query: `${query} please` }), { ...working, local: true });
   const { model, maxAttempts } = asking("chat:model");
 
+  const rounds = loopStage("refine", {
+    ...working,
+    needs: { job },
+    pipeline: define("round", { text: write("redo"), job }),
+    input: ({ job }, last) => ({ id: job.id, item: last ? "second" : "first" }),
+    until: (last) => last.job.item === "second",
+    maxRounds: 3,
+  });
+  const text = stage("text", { ...working, needs: { rounds }, local: true, run: ({ rounds }) => rounds.text });
+  const never = stage("never", { ...working, needs: { text }, when: () => false, run: () => "the wrong branch" });
+
+  const undo = (_, needs, context) => perform(needs.job.id, "hold", "undo hold", context);
+  const holding = define("holding", act("hold", {}, { undo }));
+  const held = pipelineStage("held", { ...working, needs: { job }, pipeline: holding, input: (needs) => needs.job });
+  const nap = sleepStage("nap", { ...working, needs: { held }, for: 500 });
+  const paid = eventStage("paid", { ...working, needs: { nap }, schema: z.string() });
+
   return {
+    refine: define("refine", oneOf(never, write("close", { text }))),
+    booking: define("booking", write("confirm", { held, paid })),
     graph: define("graph", write("essay", { facts: act("facts"), outline: write("outline") })),
     schema: define(
       "schema",

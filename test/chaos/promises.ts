@@ -14,6 +14,7 @@ export const PROMISES = {
   fresh: "a rerun keeps no answer to a request that has changed",
   once: "each effect takes place once, under a key of its own",
   finished: "a rerun runs no finished stage or tool again",
+  undo: "a run that fails or is cancelled undoes its work once, and the next does it anew",
   consent: "no effect takes place without a yes to that very call",
   answers: "an answer counts for its own question only, once",
 };

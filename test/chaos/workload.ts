@@ -16,6 +16,9 @@ export const WORK: Record<Job["kind"], string[]> = {
   order: ["charge"],
   refunds: ["refund 5", "refund 5"],
   revised: ["refund 5", "refund 5"],
+  refine: [],
+  // What can be undone is judged by `checkUndos`.
+  booking: [],
   payroll: ["pay ann", "pay bob", "pay ann"],
 };
 
@@ -44,6 +47,8 @@ export function expectedOutput({ id, kind }: Job, version: string | undefined): 
     order: { quote: answer("quote"), receipt: answer("charge done receipt"), stamp: version },
     refunds: answer(`assist denied ${REFUNDED} ${REFUNDED}`),
     revised: answer(`revise denied ${REFUNDED} ${REFUNDED}`),
+    refine: answer(`${answer("second redo")} close`),
+    booking: answer(`hold done paid by ${id} confirm`),
     payroll: answer("pay ann done pay bob done pay ann done summary"),
   }[kind];
 }
@@ -70,5 +75,5 @@ export function replyTo(request: SimulatedRequest, mark: string, secondRun: bool
   const amount = tools.includes("refund") && nextRefund(results, secondRun);
   if (amount) return { reply: { toolCalls: [{ name: "refund", arguments: { amount } }] }, last: false };
   const prompt = [user, ...(tools.includes("refund") ? results.sort() : results)].join(" ");
-  return { reply: { chunks: words(prompt, mark) }, last: !/ (outline|quote)$/.test(user) };
+  return { reply: { chunks: words(prompt, mark) }, last: !/ (outline|quote|redo)$/.test(user) };
 }

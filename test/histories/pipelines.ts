@@ -1,6 +1,10 @@
 // The runs whose histories are saved in this folder. Between them they use every kind of stage and ending.
 import {
   approvalStage,
+  eventStage,
+  loopStage,
+  oneOf,
+  sleepStage,
   input,
   llmStage,
   mapStage,
@@ -88,3 +92,18 @@ export const asking = define("asking", {
   agent: ask("agent", { tools: [tool("look", nothing), tool("refund", { ...nothing, approval: true })] }),
   ok: approvalStage("ok", { question: "Well?", answer: z.boolean() }),
 });
+
+const booked = (id, needs) => stage(id, { needs, run: () => id, undo: () => {} });
+const paid = define("paid", booked("book", { paid: eventStage("paid", { schema: z.number() }) }));
+const flowParts = {
+  branch: oneOf(stage("no", { when: () => false, run: () => 0 }), booked("yes", {})),
+  loop: loopStage("loop", { pipeline: child, input: (_, last) => "a".repeat((last ?? 0) + 1), until: (size) => size > 1, maxRounds: 3 }),
+  nap: sleepStage("nap", { for: 10 }),
+  unpaid: optional(eventStage("unpaid", { schema: z.number(), timeout: 1 })),
+  inner: pipelineStage("inner", { pipeline: paid, input: () => "" }),
+};
+
+/** It fails at its end, and undoes a stage of its own and one of a child. */
+export const flow = define("flow", stage("last", { needs: flowParts, run: () => Promise.reject(new StageError("No.")) }));
+
+export const sleeper = define("sleeper", { nap: sleepStage("nap", { for: "90 days" }), paid: eventStage("paid", { schema: z.number(), timeout: "90 days" }) });

@@ -77,6 +77,12 @@ await (await serve()).runUntil(async () => {
   reset.rest.release();
   await reset.run.result();
 
+  const flow = await client.start("flow", "", { id: "flow", tags: { tenant: "acme" } });
+  await flow.send("inner/paid", 5);
+  await collect(flow.events());
+  await collect((await flow.rerun({ id: "flow-again" })).events());
+  await watch((await client.start("sleeper", "", { id: "sleeper" })).events()).sees("stage:event-awaited");
+
   const asking = await client.start("asking", "", { id: "asking" });
   await watch(asking.events()).sees("stage:approval-requested", 2);
   await asking.answer("ok", "maybe").catch(() => {});
