@@ -104,11 +104,14 @@ function* answerFaults({ answers, events, stop, remedy }: SeenRun) {
 function* undoFaults(outcome: Outcome, effects: Effect[]) {
   const [holds, undos] = ["hold", "undo hold"].map((work) => effects.filter((effect) => effect.work === work));
   const { runs } = outcome;
-  if (keysOf([...holds, ...undos]).size !== keysOf(holds).size + keysOf(undos).size) yield "an undo has its stage's key";
-  const hasHeld = ({ events }: SeenRun) => ofKind(events, "stage:end").some(({ stageId, status }) => stageId === "held/hold" && status === "completed");
+  if (keysOf([...holds, ...undos]).size !== keysOf(holds).size + keysOf(undos).size)
+    yield "an undo has its stage's key";
+  const hasHeld = ({ events }: SeenRun) =>
+    ofKind(events, "stage:end").some(({ stageId, status }) => stageId === "held/hold" && status === "completed");
   const due = runs.filter((run) => hasHeld(run) && !run.result && run.stop !== "terminate");
   if (keysOf(undos).size !== due.length) yield `${keysOf(undos).size} holds were undone, not ${due.length}`;
-  if (due.some(({ events }) => ofKind(events, "stage:undo")[0]?.outcome !== "undone")) yield "no event tells of the undo";
+  if (due.some(({ events }) => ofKind(events, "stage:undo")[0]?.outcome !== "undone"))
+    yield "no event tells of the undo";
   const standing = keysOf(holds).size - keysOf(undos).size;
   if (runs.at(-1)?.result ? standing !== 1 : standing > 1) yield `${standing} holds stand`;
 }

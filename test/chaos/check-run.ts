@@ -31,7 +31,8 @@ export function checkRun(job: Job, run: SeenRun, billed: LedgerEntry[]): Violati
 
   const stages = new Map<string, PipelineEvent[]>();
   for (const event of events) {
-    if ("stageId" in event && event.kind !== "stage:undo") stages.set(event.stageId, [...(stages.get(event.stageId) ?? []), event]);
+    if ("stageId" in event && event.kind !== "stage:undo")
+      stages.set(event.stageId, [...(stages.get(event.stageId) ?? []), event]);
   }
   const perStage = (faults: (own: PipelineEvent[]) => Iterable<string>) =>
     [...stages].flatMap(([id, own]) => [...faults(own)].map((fault) => `${id}: ${fault}`));

@@ -5,7 +5,22 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { activityInfo } from "@temporalio/activity";
-import { eventStage, loopStage, oneOf, pipelineStage, sleepStage, approvalStage, input, llmStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
+import {
+  approvalStage,
+  eventStage,
+  input,
+  llmStage,
+  loopStage,
+  mapStage,
+  oneOf,
+  openai,
+  pipeline,
+  pipelineStage,
+  StageError,
+  sleepStage,
+  stage,
+  tool,
+} from "restage";
 import { chatPipeline, chatStage } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen } from "../support/effects.mjs";

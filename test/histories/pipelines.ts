@@ -2,17 +2,17 @@
 import {
   approvalStage,
   eventStage,
-  loopStage,
-  oneOf,
-  sleepStage,
   input,
   llmStage,
+  loopStage,
   mapStage,
+  oneOf,
   openai,
   optional,
   pipeline,
   pipelineStage,
   StageError,
+  sleepStage,
   stage,
   tool,
 } from "restage";
@@ -97,13 +97,24 @@ const booked = (id, needs) => stage(id, { needs, run: () => id, undo: () => {} }
 const paid = define("paid", booked("book", { paid: eventStage("paid", { schema: z.number() }) }));
 const flowParts = {
   branch: oneOf(stage("no", { when: () => false, run: () => 0 }), booked("yes", {})),
-  loop: loopStage("loop", { pipeline: child, input: (_, last) => "a".repeat((last ?? 0) + 1), until: (size) => size > 1, maxRounds: 3 }),
+  loop: loopStage("loop", {
+    pipeline: child,
+    input: (_, last) => "a".repeat((last ?? 0) + 1),
+    until: (size) => size > 1,
+    maxRounds: 3,
+  }),
   nap: sleepStage("nap", { for: 10 }),
   unpaid: optional(eventStage("unpaid", { schema: z.number(), timeout: 1 })),
   inner: pipelineStage("inner", { pipeline: paid, input: () => "" }),
 };
 
 /** It fails at its end, and undoes a stage of its own and one of a child. */
-export const flow = define("flow", stage("last", { needs: flowParts, run: () => Promise.reject(new StageError("No.")) }));
+export const flow = define(
+  "flow",
+  stage("last", { needs: flowParts, run: () => Promise.reject(new StageError("No.")) }),
+);
 
-export const sleeper = define("sleeper", { nap: sleepStage("nap", { for: "90 days" }), paid: eventStage("paid", { schema: z.number(), timeout: "90 days" }) });
+export const sleeper = define("sleeper", {
+  nap: sleepStage("nap", { for: "90 days" }),
+  paid: eventStage("paid", { schema: z.number(), timeout: "90 days" }),
+});
