@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { z } from "zod";
 import { describeIssues, parseAnswer } from "../../src/models/answer.js";
+import { checkEvent } from "../../src/pipeline/check-event.js";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import type { Planned } from "../../src/protocol/facts.js";
 import type { ChildPlace } from "../../src/protocol/identity.js";
@@ -12,9 +13,11 @@ import { digestOf } from "../execution/digest.js";
 import { runOf } from "../execution/outbox.js";
 import { Requeue } from "../execution/requeue.js";
 import { asJson, refuseTooLarge } from "../execution/values.js";
+import { canUndo } from "../reuse/undone-work.js";
 import type { WorkerState } from "../worker-state.js";
-import { findAncestry, type ReadRun } from "./ancestry.js";
+import { findAncestry } from "./ancestry.js";
 import { checkFrom } from "./check-from.js";
+import { findLine } from "./newest-run.js";
 
 /** Long enough for every worker of the queue to be asked, and short enough that a typo is reported promptly. */
 const PATIENCE_MS = 5_000;
@@ -59,16 +62,28 @@ function findPipeline({ catalogue }: WorkerState, id: string, { version, child }
 
 /** The first activity of every run: the plan that it will follow, what it inherits, and its input as the schema parsed it. */
 export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned | null> {
-  const options = parseOptions(args);
-  const pipeline = findPipeline(worker, args.pipeline, options);
+  const given = parseOptions(args);
+  const pipeline = findPipeline(worker, args.pipeline, given);
   if (!pipeline) return null;
   const context = Context.current();
-  const read: ReadRun = (ref) => worker.earlierRuns.read(context.client, ref);
+  const named = given.child || !canUndo(pipeline) ? undefined : given.sources?.[0];
+  const line = named && (await findLine(context, worker.earlierRuns, named));
+  if (line?.isRunning) {
+    const message = `"${line.source.workflowId}" is another rerun of the same work, and is still running. Wait for it, or cancel it.`;
+    throw ApplicationFailure.nonRetryable(message, "id_conflict");
+  }
+  const planned = await planFor(worker, pipeline, args, line ? { ...given, sources: [line.source] } : given);
+  if (!planned.error) await line?.join();
+  return planned;
+}
+
+async function planFor(worker: WorkerState, pipeline: Pipeline, args: PlanArgs, options: RunOptions): Promise<Planned> {
+  const context = Context.current();
   const { input, origin = runOf(context).runId } = args;
   const newRun = { self: runOf(context), plan: pipeline.plan, input, options, origin, simulated: worker.simulated };
-  const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, read);
+  const { parsed: earlier, ...inherited } = await findAncestry(context.client, newRun, worker.earlierRuns);
   const sources = inherited.sources.filter(({ beforeReset }) => !beforeReset);
-  const earlierRuns = await Promise.all(sources.map(read));
+  const earlierRuns = await Promise.all(sources.map((source) => worker.earlierRuns.read(context.client, source)));
   // A parent in format 1 gives its children no place, and finds them by the rules of its own format.
   const isFormat1 = options.child && !options.place;
   const planned: Planned = {
@@ -76,6 +91,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
     ...(isFormat1 ? { plan: { ...pipeline.plan, format: 1 } } : { plan: pipeline.plan, ...inherited }),
   };
   try {
+    refuseTooLarge(planned.inheritedEvents, "the events that it inherits", worker.payloadLimit / 2);
     checkFrom(pipeline, sources[0]?.from, earlierRuns);
     const result = await parseAnswer(pipeline.input.schema, args.input);
     if (!result.ok) throw new AttemptFailure("invalid_input", `its input is invalid: ${result.error}`);
@@ -87,7 +103,7 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
     return { ...planned, parsed };
   } catch (error) {
     const { code, message } = AttemptFailure.from(error);
-    return { ...planned, error: { code, message } };
+    return { ...planned, inheritedEvents: undefined, error: { code, message } };
   }
 }
 
@@ -96,5 +112,8 @@ export async function describe(worker: WorkerState, args: PlanArgs): Promise<Pip
   if (!pipeline) return null;
   const { id, version } = pipeline;
   const inputSchema = { ...z.toJSONSchema(pipeline.input.schema, { io: "input", unrepresentable: "any" }) };
-  return { id, version, inputSchema, payloadDir: worker.payloadDir, simulated: worker.simulated || undefined };
+  const { name, value } = Object(args.input);
+  const eventProblem = typeof name === "string" ? await checkEvent(pipeline, name, value) : undefined;
+  const { payloadDir, simulated } = worker;
+  return { id, version, inputSchema, payloadDir, simulated: simulated || undefined, eventProblem };
 }
