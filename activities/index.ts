@@ -11,6 +11,7 @@ import { ModelQueue } from "./model-call/model-queue.js";
 import { TakeOvers } from "./model-call/take-over.js";
 import { TextPacer } from "./model-call/text-batches.js";
 import { describe, plan } from "./planning/plan.js";
+import { TagAttribute } from "./planning/tag-attribute.js";
 import { EarlierRuns } from "./reuse/earlier-runs.js";
 import { runStep } from "./run-step.js";
 import type { WorkerState } from "./worker-state.js";
@@ -26,6 +27,7 @@ export function createActivities(settings: WorkerSettings): object {
     modelQueue: new ModelQueue(),
     pacer: new TextPacer(),
     earlierRuns: new EarlierRuns(),
+    tagAttribute: new TagAttribute(),
   };
   /** Everything that an activity throws leaves through here. */
   const activity =

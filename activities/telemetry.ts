@@ -13,16 +13,21 @@ import { type LlmResponse, modelName } from "../src/models/model.js";
 import { ModelError } from "../src/models/model-error.js";
 import type { Fact } from "../src/protocol/facts.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
+import type { Tags } from "../src/protocol/tags.js";
 import type { TokenUsage } from "../src/protocol/usage.js";
 import type { ModelCall } from "./model-call/stream.js";
 
-// Spans, metrics and logs hold names, ids, codes and counts. They never hold a prompt, an answer or an error's text.
+// Spans, metrics and logs hold names, ids, tags, codes and counts. They never hold a prompt, an answer or an error's text.
 
 const tracer = trace.getTracer("restage");
 
 function failed(span: Span, error: unknown): void {
   const { code, type } = Object(error);
   span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute("error.type", String(type ?? code ?? "error"));
+}
+
+function tagAttributes(tags: Tags = {}): Attributes {
+  return Object.fromEntries(Object.entries(tags).map(([name, value]) => [`restage.tag.${name}`, value]));
 }
 
 /** Runs a step in a span that continues the trace of whoever started the run. */
@@ -33,6 +38,7 @@ export function traceStep<T>({ info }: Context, args: StepArgs, work: () => Prom
     "restage.pipeline.version": args.version,
     "restage.run": info.workflowExecution?.workflowId,
     "restage.step": args.step,
+    ...tagAttributes(args.tags),
     ...(toolCall && {
       "gen_ai.operation.name": "execute_tool",
       "gen_ai.tool.name": toolCall.name,
@@ -65,6 +71,7 @@ export function traceModelCall(
     "gen_ai.request.max_tokens": request.maxOutputTokens,
     "gen_ai.output.type": request.outputSchema ? "json" : "text",
     "restage.resumed": "responseId" in start,
+    ...tagAttributes(request.tags),
   };
   const outcome = (id: string | undefined, usage: TokenUsage | undefined): Attributes => ({
     "gen_ai.response.id": id,

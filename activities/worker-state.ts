@@ -7,6 +7,7 @@ import type { Leases } from "./lease/leases.js";
 import type { ModelQueue } from "./model-call/model-queue.js";
 import type { TakeOvers } from "./model-call/take-over.js";
 import type { TextPacer } from "./model-call/text-batches.js";
+import type { TagAttribute } from "./planning/tag-attribute.js";
 import type { EarlierRuns } from "./reuse/earlier-runs.js";
 
 /** What the activities of one worker share. */
@@ -24,6 +25,7 @@ export interface WorkerState {
   modelQueue: ModelQueue;
   pacer: TextPacer;
   earlierRuns: EarlierRuns;
+  tagAttribute: TagAttribute;
 }
 
 /** What the code for each kind of step is given. */

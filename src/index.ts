@@ -12,4 +12,5 @@ export { type Tool, tool } from "./pipeline/tool.js";
 export type { PipelineEvent, StageStatus } from "./protocol/events.js";
 export type { ItemResult, RunResult, StageReport } from "./protocol/result.js";
 export { StageError } from "./protocol/stage-error.js";
+export type { Tags } from "./protocol/tags.js";
 export type { TokenUsage } from "./protocol/usage.js";

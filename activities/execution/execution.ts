@@ -4,6 +4,7 @@ import type { Policy } from "../../src/pipeline/policy.js";
 import type { Fact } from "../../src/protocol/facts.js";
 import type { StageIdentity } from "../../src/protocol/identity.js";
 import { type StepArgs, type StepInput, type StepMemory, stageOfStep } from "../../src/protocol/steps.js";
+import { NO_TAGS, type Tags } from "../../src/protocol/tags.js";
 import { QUERY } from "../../src/protocol/wire.js";
 import { type HeartbeatLoad, Heartbeats } from "./liveness.js";
 import { callRun, Outbox, RunUnreachable, runOf } from "./outbox.js";
@@ -61,6 +62,10 @@ export class Execution {
 
   get stageIdentity(): StageIdentity {
     return this.args.identity ?? [this.args.origin, stageOfStep(this.args.step)];
+  }
+
+  get tags(): Tags {
+    return Object.freeze(this.args.tags ?? NO_TAGS);
   }
 
   get isShuttingDown(): boolean {

@@ -118,6 +118,6 @@ export async function planCall(
   const call = { id, name, arguments: args, key };
   const checked = await checkToolCall(stage.tools, call);
   if (!checked.ok) return { ...call, error: checked.error };
-  if (!checked.tool.needsApproval(checked.args)) return call;
+  if (!checked.tool.needsApproval(checked.args, { tags: context.execution.tags })) return call;
   return { ...call, needsApproval: true, asking: await newAsking(context, call) };
 }

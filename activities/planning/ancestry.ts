@@ -1,4 +1,5 @@
 // Finds the earlier runs of the same work, and what a new run inherits from them.
+import { ApplicationFailure } from "@temporalio/activity";
 import type { Client } from "@temporalio/client";
 import { canonicalJson } from "../../src/protocol/canonical-json.js";
 import type { Planned } from "../../src/protocol/facts.js";
@@ -12,6 +13,7 @@ import {
 import { FORMAT, type Plan } from "../../src/protocol/plan.js";
 import { childSource, renewedStages, roundSource } from "../../src/protocol/reuse.js";
 import { summarise } from "../../src/protocol/state/run-state.js";
+import { sameTags } from "../../src/protocol/tags.js";
 import type { RunOptions } from "../../src/protocol/wire.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
@@ -44,7 +46,8 @@ export interface NewRun {
 export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun): Promise<Ancestry> {
   const { plan, options, origin, self } = newRun;
   const { place } = options;
-  const found = place ? await sourcesOfChild(place, read) : await sourcesOfRoot(options.sources?.[0], read);
+  const named = place ? await sourcesOfChild(place, read) : await sourcesOfRoot(options.sources?.[0], read);
+  const found = await withSameTags(named, options, read);
   const runs = await Promise.all(found.map(read));
   const sources = await Promise.all(found.map((source, index) => compare(source, runs[index], newRun)));
 
@@ -68,6 +71,22 @@ export async function findAncestry(client: Client, newRun: NewRun, read: ReadRun
     parsed: run?.state.parsed,
     ...(events.length > 0 && { inheritedEvents: events }),
   };
+}
+
+/** Work with other tags is someone else's, so no key, result or event comes from it or from any run before it. */
+async function withSameTags(
+  sources: RerunSource[],
+  { tags, place }: RunOptions,
+  read: ReadRun,
+): Promise<RerunSource[]> {
+  const runs = await Promise.all(sources.map(read));
+  const foreign = runs.findIndex((run) => run && !sameTags(run.start.options.tags, tags));
+  if (foreign === 0 && !place) {
+    // Starting afresh would repeat the side effects of a caller who only forgot the tags.
+    const message = `Run "${sources[0]?.workflowId}" has other tags, and a rerun must have the tags of its source.`;
+    throw ApplicationFailure.nonRetryable(message, "invalid_input");
+  }
+  return foreign < 0 ? sources : sources.slice(0, foreign);
 }
 
 /** Marks a source with each way in which it differs from the new run. */

@@ -7,6 +7,7 @@ import type { Pipeline } from "../../src/pipeline/definition.js";
 import type { Planned } from "../../src/protocol/facts.js";
 import type { ChildPlace } from "../../src/protocol/identity.js";
 import { VERSION_PATIENCE_MS } from "../../src/protocol/limits.js";
+import { type Tags, tagsProblem, unlessEmpty } from "../../src/protocol/tags.js";
 import type { PipelineDescription, PlanArgs, RunOptions } from "../../src/protocol/wire.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import { digestOf } from "../execution/digest.js";
@@ -32,6 +33,13 @@ const runOptions = z.strictObject({
   version: z.string().optional(),
   live: z.union([z.boolean(), z.number().min(10)]).optional(),
   tokenBudget: z.number().min(0).optional(),
+  tags: z
+    .custom<Tags>()
+    .superRefine((tags, context) => {
+      const problem = tagsProblem(tags);
+      if (problem) context.addIssue(problem);
+    })
+    .optional(),
   sources: z.array(rerunSource).optional(),
   previousRunId: z.string().optional(),
   trace: z.record(z.string(), z.string()).optional(),
@@ -72,7 +80,9 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const earlierRuns = await Promise.all(sources.map(read));
   // A parent in format 1 gives its children no place, and finds them by the rules of its own format.
   const isFormat1 = options.child && !options.place;
+  const tags = unlessEmpty(options.tags);
   const planned: Planned = {
+    ...(tags && { tags, searchable: await worker.tagAttribute.exists(context) }),
     payloadLimit: worker.payloadLimit,
     ...(isFormat1 ? { plan: { ...pipeline.plan, format: 1 } } : { plan: pipeline.plan, ...inherited }),
   };

@@ -2,6 +2,7 @@ import type { Basis, EndedFact } from "../../src/protocol/facts.js";
 import type { RerunSource } from "../../src/protocol/identity.js";
 import { isFormat1, type StageState } from "../../src/protocol/state/run-state.js";
 import { stageOfStep } from "../../src/protocol/steps.js";
+import { sameTags } from "../../src/protocol/tags.js";
 import { NO_USAGE } from "../../src/protocol/usage.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 import type { StepContext } from "../worker-state.js";
@@ -23,6 +24,8 @@ export async function* earlierStages({ worker, execution }: StepContext): AsyncG
     reusable &&= !source.restart;
     if (source.madeUp) continue;
     const run = await worker.earlierRuns.read(context.client, source);
+    // Planning has left out the runs with other tags, but only those that existed by then.
+    if (run && !sameTags(run.start.options.tags, args.tags)) return;
     const stage = run?.state.stages.get(stageOfStep(args.step));
     if (run && stage) yield { source, run, stage, reusable };
   }

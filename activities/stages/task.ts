@@ -53,6 +53,7 @@ function contextOfCode({ execution }: StepContext, identity: unknown, takeSignal
     // An effect of made-up values must not pass for the real one.
     idempotencyKey: digestOf(execution.args.madeUp ? [identity, "simulated"] : identity),
     attempt: execution.memory.attempt,
+    tags: execution.tags,
     warn(code, message) {
       execution.outbox.add({
         type: "warning",

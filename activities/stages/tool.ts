@@ -23,6 +23,7 @@ export async function runTool(
     },
     idempotencyKey: keyOfCall(call, execution.args.origin, execution.args.step),
     needs: input.needs,
+    tags: execution.tags,
   };
   try {
     // A deploy may have put the tool behind an approval since the call was planned. `run` refuses such a call.

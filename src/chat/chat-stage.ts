@@ -1,7 +1,8 @@
 import type { PolicyOptions } from "../pipeline/policy.js";
+import type { TagsContext } from "../protocol/tags.js";
 import type { ChatRequest } from "./request.js";
 
-export interface ChatStageContext {
+export interface ChatStageContext extends TagsContext {
   pipelineId: string;
   signal: AbortSignal;
   /** The same for every execution of this stage in this run. */

@@ -23,7 +23,7 @@ export interface Router {
   readonly local?: boolean;
   route(
     request: ChatRequest,
-    context: { signal: AbortSignal },
+    context: Pick<ChatStageContext, "signal" | "tags">,
   ): RouteDecision | undefined | Promise<RouteDecision | undefined>;
 }
 
@@ -37,11 +37,11 @@ export interface Route {
 export async function decideRoute(
   router: Router,
   request: ChatRequest,
-  { signal, warn }: Pick<ChatStageContext, "signal" | "warn">,
+  { signal, tags, warn }: Pick<ChatStageContext, "signal" | "tags" | "warn">,
 ): Promise<Route> {
   try {
     const decided = withTimeLimit({ what: "The router", ms: ROUTER_TIMEOUT_MS, signal }, (limited) =>
-      router.route(request, { signal: limited }),
+      router.route(request, { signal: limited, tags }),
     );
     const { model, reason, confidence } = (await decided) ?? {};
     const index = model ? router.models.indexOf(model) : undefined;

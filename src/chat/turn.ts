@@ -54,10 +54,10 @@ function patchStage(
     ...policy,
     needs,
     local: local === true || isLocal,
-    run: async (values, { signal, idempotencyKey, warn, begunInFormat1 }): Promise<ChatPatch> => {
+    run: async (values, { signal, tags, idempotencyKey, warn, begunInFormat1 }): Promise<ChatPatch> => {
       const { request, answer } = turnOf(values);
       if (answer !== undefined) return {};
-      return runStage(chatStage, request, { pipelineId, signal, idempotencyKey, warn, begunInFormat1 });
+      return runStage(chatStage, request, { pipelineId, signal, tags, idempotencyKey, warn, begunInFormat1 });
     },
   });
 }

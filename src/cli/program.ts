@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { EXIT } from "./exit-codes.js";
+import { tagOption } from "./tag-option.js";
 
 const FILE = "a .ts, .js or .mjs module that exports pipelines";
 const RUN = "the run's id";
@@ -65,6 +66,7 @@ export async function runProgram(argv: string[]): Promise<number> {
     .requiredOption("--input <json>", JSON_SOURCE)
     .option("--id <id>", "the run's id; one that is running or has completed is not started again")
     .option("--token-budget <tokens>", "make no new model call once this many tokens are spent", count)
+    .addOption(tagOption("a tag of the run"))
     .option("--pipeline-version <version>", "run this version of the pipeline")
     .option("--detach", "print the run's id and do not wait")
     .action(lazily(async () => (await import("./commands/run.js")).run));
@@ -87,6 +89,8 @@ export async function runProgram(argv: string[]): Promise<number> {
     .command("ls")
     .description("list runs, and what waits for an answer")
     .option("--limit <count>", "how many to list", count, 20)
+    .addOption(tagOption("only the runs with this tag"))
+    .option("--state <state>", "running, completed, failed, cancelled, terminated or timed_out")
     .option("--waiting", "only the runs that wait for an answer")
     .option("--json", "print JSON")
     .action(lazily(async () => (await import("./commands/ls.js")).ls));

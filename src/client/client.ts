@@ -6,9 +6,9 @@ import type { PipelineDescription } from "../protocol/wire.js";
 import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
 import { describePipeline } from "./describe.js";
+import { type ListOptions, listRuns, type RunSummary } from "./list-runs.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
-import { type ListOptions, listRuns, type RunSummary } from "./run-status.js";
 import { Session } from "./session.js";
 import { startRun } from "./start.js";
 import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
@@ -43,12 +43,12 @@ export class RestageClient implements AsyncDisposable {
   async start<Given = unknown, Output = unknown>(
     pipeline: Pipeline<Given, Output> | string,
     input: NoInfer<Given>,
-    { id, onFailed, live, tokenBudget, version }: StartOptions = {},
+    { id, onFailed, live, tokenBudget, version, tags }: StartOptions = {},
   ): Promise<Run<Output>> {
     const known = isPipeline(pipeline) ? pipeline : undefined;
     const name = known?.id ?? pipeline;
     if (typeof name !== "string" || !name) throw new TypeError("start() takes a pipeline, or the id of one.");
-    const options = { version: version ?? known?.version, live, tokenBudget };
+    const options = { version: version ?? known?.version, live, tokenBudget, tags };
     return new Run(await startRun(this.session, { pipeline: name, input, id, onFailed, options }), known);
   }
 

@@ -1,13 +1,15 @@
 export type { PipelineEvent } from "../protocol/events.js";
 export type { RunResult, StageReport } from "../protocol/result.js";
 export { StageError } from "../protocol/stage-error.js";
+export type { Tags } from "../protocol/tags.js";
 export type { Citation } from "../protocol/transcript.js";
 export type { PipelineDescription } from "../protocol/wire.js";
 export { folderStorage } from "../temporal/folder-storage.js";
 export { type ConnectOptions, connect, type RestageClient } from "./client.js";
 export type { EventOptions, EventStream } from "./event-stream.js";
+export type { ListOptions, RunState, RunSummary } from "./list-runs.js";
 export { publicEvent } from "./public-events.js";
 export type { RerunOptions, Run, StartOptions } from "./run.js";
-export type { ListOptions, RunState, RunStatus, RunSummary } from "./run-status.js";
+export type { RunStatus } from "./run-status.js";
 export { type SseOptions, sseResponse } from "./sse.js";
 export type { Delta, StreamOptions } from "./text-stream.js";

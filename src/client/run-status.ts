@@ -1,31 +1,14 @@
-import type { Client, WorkflowExecutionInfo } from "@temporalio/client";
 import type { StageReport } from "../protocol/result.js";
 import type { OpenApproval } from "../protocol/state/approvals.js";
 import { newRunState, summarise } from "../protocol/state/run-state.js";
 import { messageOf } from "../protocol/text.js";
 import type { TokenUsage } from "../protocol/usage.js";
-import { MEMO, RESERVED_PREFIX } from "../protocol/wire.js";
 import { workflowTaskFailure } from "../temporal/snapshot.js";
 import { isStorageError } from "../temporal/storage-errors.js";
 import { EventStream } from "./event-stream.js";
+import { type RunSummary, summaryOf } from "./list-runs.js";
 import { RunLink } from "./run-link.js";
 import { applyEvent, type RunView } from "./run-view.js";
-
-export type RunState = "running" | "completed" | "failed" | "cancelled" | "terminated" | "timed_out";
-
-export interface RunSummary {
-  id: string;
-  runId: string;
-  pipeline: string;
-  state: RunState;
-  /** Epoch milliseconds. */
-  startedAt: number;
-  closedAt?: number;
-  /** The ids of the approvals that are open. */
-  waiting: string[];
-  /** Set when the simulator of `restage dev` has answered in a model's place. */
-  simulated?: boolean;
-}
 
 export interface RunStatus extends Omit<RunSummary, "waiting"> {
   /** Absent until a worker has planned the run. */
@@ -36,46 +19,6 @@ export interface RunStatus extends Omit<RunSummary, "waiting"> {
   waiting: OpenApproval[];
   /** Why the run cannot go on, or cannot be read whole, such as a payload's file that is gone. */
   problem?: string;
-}
-
-export interface ListOptions {
-  /** Default 50. */
-  limit?: number;
-  pipeline?: string;
-  /** Only the runs that wait for an answer. */
-  waiting?: boolean;
-}
-
-function summaryOf(info: Omit<WorkflowExecutionInfo, "raw">): RunSummary {
-  // Runs never continue as new, so these are all the states that one can be in.
-  const state = info.status.name.toLowerCase() as RunState;
-  const waiting = info.memo?.[MEMO.waiting];
-  return {
-    id: info.workflowId,
-    runId: info.runId,
-    pipeline: info.type,
-    state,
-    startedAt: info.startTime.getTime(),
-    closedAt: info.closeTime?.getTime(),
-    waiting: state === "running" && Array.isArray(waiting) ? waiting : [],
-    ...(info.memo?.[MEMO.simulated] === true && { simulated: true }),
-  };
-}
-
-/** The queue's runs, running ones first and then the newest. A child run is listed only while it waits for an answer. */
-export async function listRuns(client: Client, taskQueue: string, options: ListOptions): Promise<RunSummary[]> {
-  const { limit = 50, pipeline, waiting } = options;
-  const terms = [`TaskQueue = ${JSON.stringify(taskQueue)}`];
-  if (pipeline !== undefined) terms.push(`WorkflowType = ${JSON.stringify(pipeline)}`);
-  if (waiting) terms.push(`ExecutionStatus = "Running"`);
-  const runs: RunSummary[] = [];
-  for await (const info of client.workflow.list({ query: terms.join(" AND ") })) {
-    const run = summaryOf(info);
-    const incidental = waiting || info.memo?.[MEMO.child] || run.pipeline.startsWith(RESERVED_PREFIX);
-    if (incidental && run.waiting.length === 0) continue;
-    if (runs.push(run) >= limit) break;
-  }
-  return runs;
 }
 
 /**

@@ -15,17 +15,17 @@ import type { RunView } from "./run-view.js";
 import { sendEvent } from "./send-event.js";
 import { startRun } from "./start.js";
 
-export interface StartOptions extends Pick<RunOptions, "live" | "tokenBudget" | "version"> {
+export interface StartOptions extends Pick<RunOptions, "live" | "tokenBudget" | "version" | "tags"> {
   /** Starting an id that is running or has completed gives that run back. Default: a new id. */
   id?: string;
   /**
    * For an id whose last run failed: `"restart"`, the default, runs every stage, and `"rerun"` reuses the finished ones.
-   * With the same pipeline and input, both keep the failed run's idempotency keys.
+   * With the same pipeline, input and tags, both keep the failed run's idempotency keys.
    */
   onFailed?: "restart" | "rerun";
 }
 
-export interface RerunOptions extends Omit<StartOptions, "onFailed"> {
+export interface RerunOptions extends Omit<StartOptions, "onFailed" | "tags"> {
   /** Runs this stage and all that follows it afresh, under new idempotency keys. A path reaches into children: `each/draft`, `each[3]`. */
   from?: string;
 }
@@ -105,7 +105,7 @@ export class Run<Output = unknown> {
     return sendEvent(this.link, this.pipeline, name, value);
   }
 
-  /** Starts a new run with this one's input, reusing every finished stage and map item that `from` does not reach. */
+  /** Starts a new run with this one's input and tags, reusing every finished stage and map item that `from` does not reach. */
   async rerun({ from, id, ...given }: RerunOptions = {}): Promise<Run<Output>> {
     const { link, pipeline } = this;
     const { temporal } = link.session;
@@ -113,11 +113,12 @@ export class Run<Output = unknown> {
     if (status.name === "RUNNING") throw new Error(`Run "${this.id}" is still running. Wait for it, or cancel it.`);
     const ref = { workflowId: this.id, runId };
     const start = await readStart(temporal, ref);
-    const { live, tokenBudget, child } = start.options;
+    const { live, tokenBudget, child, tags } = start.options;
     const options: RunOptions = {
       live: given.live ?? live,
       tokenBudget: given.tokenBudget ?? (child ? undefined : tokenBudget),
       version: given.version ?? pipeline?.version,
+      tags,
       sources: [{ ...ref, scope: start.scope, from }],
     };
     const launch = { pipeline: start.pipeline, input: await start.input(), id, taskQueue: start.taskQueue, options };

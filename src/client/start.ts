@@ -7,11 +7,13 @@ import { canonicalJson } from "../protocol/canonical-json.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../protocol/limits.js";
 import { StageError } from "../protocol/stage-error.js";
+import { sameTags } from "../protocol/tags.js";
 import { MEMO, type RunOptions } from "../protocol/wire.js";
 import type { RunStart } from "../temporal/history-entries.js";
 import { folderOf, payloadLimitOf } from "../temporal/settings.js";
 import { readStart } from "../temporal/snapshot.js";
 import { isMissingPayload } from "../temporal/storage-errors.js";
+import { checkedTags } from "./checked-tags.js";
 import { describePipeline } from "./describe.js";
 import { RunLink } from "./run-link.js";
 import type { Session } from "./session.js";
@@ -36,11 +38,12 @@ export async function startRun(session: Session, launch: Launch): Promise<RunLin
   }
   const problem = findNonJson(input, "input");
   if (problem) throw new StageError(`${problem}, and a run's input must be plain JSON.`, { code: "not_json" });
+  const tags = checkedTags(launch.options.tags);
   const payloadLimit = await makeRoom(session, launch);
 
   const trace: Record<string, string> = {};
   propagation.inject(tracing.active(), trace);
-  const options: RunOptions = { ...launch.options, trace: Object.keys(trace).length > 0 ? trace : undefined };
+  const options: RunOptions = { ...launch.options, tags, trace: Object.keys(trace).length > 0 ? trace : undefined };
   const link = new RunLink(session, id);
   link.taskQueue = taskQueue;
   for (
@@ -53,6 +56,7 @@ export async function startRun(session: Session, launch: Launch): Promise<RunLin
         workflowId: id,
         taskQueue,
         args: [input, { ...options, ...start.options }],
+        memo: tags && { [MEMO.tags]: tags },
         workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
         workflowIdReusePolicy: start.policy,
       });
@@ -97,7 +101,9 @@ async function afterConflict(link: RunLink, launch: Launch): Promise<NextStart |
 }
 
 /** In what way an earlier run was other work than this, if it was. */
-async function differenceFrom(earlier: RunStart, { pipeline, input }: Launch): Promise<string | undefined> {
+async function differenceFrom(earlier: RunStart, { pipeline, input, options }: Launch): Promise<string | undefined> {
+  // Said first, so that one tenant learns nothing of another's run.
+  if (!sameTags(earlier.options.tags, options.tags)) return "other tags";
   if (earlier.pipeline !== pipeline) return `pipeline "${earlier.pipeline}"`;
   const earlierInput = await earlier.input().catch((error: unknown) => {
     if (!isMissingPayload(error)) throw error;

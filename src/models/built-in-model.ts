@@ -60,7 +60,7 @@ export function builtInModel(provider: Provider): TypedModel {
 }
 
 async function respond(provider: Provider, request: LlmRequest<unknown>): Promise<LlmResponse<unknown>> {
-  const { signal, outputSchema, maxRounds = DEFAULT_MAX_ROUNDS } = request;
+  const { outputSchema, maxRounds = DEFAULT_MAX_ROUNDS } = request;
   const first = firstRound(request, provider.name);
   if (request.resumeResponseId && !provider.background) {
     throw invalidRequest(`Model "${provider.name}" cannot resume a response: it does not run in the background.`);
@@ -102,7 +102,7 @@ async function respond(provider: Provider, request: LlmRequest<unknown>): Promis
     if (runsTools) {
       const results = calls
         .filter((call) => !isLeftToCaller(call.name))
-        .map((call) => runToolCall(functions, call, signal));
+        .map((call) => runToolCall(functions, call, request));
       added.push(
         { role: "assistant", content: text, toolCalls: calls, providerState },
         ...(await Promise.all(results)),

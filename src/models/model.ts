@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { Tags, TagsContext } from "../protocol/tags.js";
 import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 
@@ -14,7 +15,7 @@ export type ModelName =
   | "gpt-4o-mini"
   | (string & {});
 
-export interface ToolContext {
+export interface ToolContext extends TagsContext {
   signal: AbortSignal;
   /** The same for every execution of one call. Hand it to whatever the tool changes. */
   idempotencyKey: string;
@@ -53,7 +54,9 @@ export interface LlmRequest<T = string> {
   maxOutputTokens?: number;
   /** Helps the provider send requests with one prefix to one cache. */
   cacheKey?: string;
-  /** Tags for the stored response, where the provider has them. */
+  /** The run's tags, for an `apiKey` function and for tools. They are not sent to the provider. */
+  tags?: Tags;
+  /** Labels for the stored response, where the provider has them. */
   metadata?: Record<string, string>;
   /** Further fields for the provider's own request, such as `temperature`. */
   providerOptions?: Record<string, unknown>;

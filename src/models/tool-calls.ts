@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { findNonJson } from "../protocol/json.js";
 import { StageError } from "../protocol/stage-error.js";
+import { NO_TAGS } from "../protocol/tags.js";
 import { messageOf } from "../protocol/text.js";
 import type { ToolCall, ToolMessage } from "../protocol/transcript.js";
 import { parseAnswer, parseJson } from "./answer.js";
-import { type FunctionTool, type HostedTool, isFunctionTool } from "./model.js";
+import { type FunctionTool, type HostedTool, isFunctionTool, type LlmRequest } from "./model.js";
 import { strictSchema } from "./strict-schema/index.js";
 
 export type CheckedToolCall<Tool> = { ok: true; tool: Tool; args: unknown } | { ok: false; error: string };
@@ -53,13 +54,13 @@ export function decodeToolCall(tools: readonly FunctionTool[], call: ToolCall): 
 export async function runToolCall(
   tools: readonly FunctionTool[],
   call: ToolCall,
-  signal: AbortSignal = new AbortController().signal,
+  { signal = new AbortController().signal, tags = NO_TAGS }: Pick<LlmRequest, "signal" | "tags">,
 ): Promise<ToolMessage> {
   const message = { role: "tool", toolCallId: call.id, name: call.name } as const;
   const checked = await checkToolCall(tools, call);
   if (!checked.ok) return { ...message, content: checked.error, isError: true };
   try {
-    const context = { signal, idempotencyKey: randomUUID() };
+    const context = { signal, tags, idempotencyKey: randomUUID() };
     return { ...message, content: await callTool(call.name, () => checked.tool.run?.(checked.args, context)) };
   } catch (error) {
     return { ...message, content: `Tool "${call.name}" failed: ${toolErrorText(error)}`, isError: true };

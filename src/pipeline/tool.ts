@@ -4,6 +4,7 @@ import type { FunctionTool, ToolContext } from "../models/model.js";
 import { strictSchema } from "../models/strict-schema/index.js";
 import type { MustBeJson } from "../protocol/json.js";
 import { StageError } from "../protocol/stage-error.js";
+import type { TagsContext } from "../protocol/tags.js";
 import { checkFunction, checkKeys, checkSchema, checkWith, refuse } from "./checks.js";
 import { POLICY_KEYS, type Policy, type PolicyOptions, resolvePolicy, toMs } from "./policy.js";
 
@@ -18,7 +19,7 @@ export interface ToolOptions<Args, Result> extends PolicyOptions {
   /** Returns text or JSON for the model. If it fails, the model is told the message of a `StageError`, and of no other. */
   run: (args: Args, context: StageToolContext) => Result;
   /** Makes each call, or each one that the function picks, wait for a person's yes. */
-  approval?: boolean | ((args: Args) => boolean);
+  approval?: boolean | ((args: Args, context: TagsContext) => boolean);
   /** After this the call counts as denied. Default: no limit. */
   approvalTimeout?: Duration;
 }
@@ -26,7 +27,7 @@ export interface ToolOptions<Args, Result> extends PolicyOptions {
 export interface Tool<Args = unknown> extends FunctionTool<Args> {
   readonly policy: Policy;
   readonly approvalTimeoutMs?: number;
-  needsApproval(args: Args): boolean;
+  needsApproval(args: Args, context: TagsContext): boolean;
   /** Runs the call where no person can be asked, as in `model.respond`: one that needs approval is refused. */
   run(args: Args, context: ToolContext): unknown;
   runApproved(args: Args, context: StageToolContext): unknown;
@@ -47,7 +48,8 @@ export function tool<Args, Result>(
   checkFunction(where, "run", run);
   checkSchema(where, "input", input);
   checkWith(where, "input", () => strictSchema(input));
-  const needsApproval = (args: Args): boolean => Boolean(typeof approval === "function" ? approval(args) : approval);
+  const needsApproval = (args: Args, { tags }: TagsContext): boolean =>
+    Boolean(typeof approval === "function" ? approval(args, { tags }) : approval);
   return {
     type: "function",
     name,
@@ -58,7 +60,7 @@ export function tool<Args, Result>(
     needsApproval,
     runApproved: run,
     run(args, context) {
-      if (needsApproval(args)) {
+      if (needsApproval(args, context)) {
         throw new StageError(`"${name}" needs a person's approval, which only an llmStage can ask for.`);
       }
       return run(args, context);

@@ -5,6 +5,7 @@ import type { Page } from "./json.js";
 import type { Plan } from "./plan.js";
 import type { Failure, ReasoningAndCitations } from "./result.js";
 import type { SentEvent } from "./sent-events.js";
+import type { Tags } from "./tags.js";
 import type { Attachment, Message, ToolCall } from "./transcript.js";
 import type { SettledUndo, Undo } from "./undo.js";
 import type { TokenUsage } from "./usage.js";
@@ -208,6 +209,10 @@ export interface Planned {
   sources?: RerunSource[];
   /** The outside events that earlier runs of the same work received. */
   inheritedEvents?: SentEvent[];
+  /** Absent if the run has none. */
+  tags?: Tags;
+  /** Whether the server has the search attribute for `tags`. */
+  searchable?: boolean;
   /** The largest value that the worker's data converter can carry. */
   payloadLimit: number;
   /** Why the run cannot begin. */

@@ -3,6 +3,7 @@ import type { ModelRef, RerunSource, RunAddress, StageIdentity } from "./identit
 import type { StageShape } from "./plan.js";
 import type { StageReport } from "./result.js";
 import type { CallPhase } from "./state/model-call.js";
+import type { Tags } from "./tags.js";
 import type { Message } from "./transcript.js";
 import type { OpenUndo } from "./undo.js";
 
@@ -110,4 +111,5 @@ export interface StepArgs {
   liveMs?: number;
   sources?: RerunSource[];
   trace?: Record<string, string>;
+  tags?: Tags;
 }

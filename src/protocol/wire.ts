@@ -1,5 +1,6 @@
 import type { Report } from "./facts.js";
 import type { ChildPlace, ModelRef, RerunSource } from "./identity.js";
+import type { Tags } from "./tags.js";
 
 export const DEFAULT_TASK_QUEUE = "restage";
 
@@ -65,7 +66,12 @@ export const QUERY = {
   nextDeadline: "restage:next-deadline",
 } as const;
 
-export const MEMO = { waiting: "restageWaiting", child: "restageChild", simulated: "restageSimulated" } as const;
+export const MEMO = {
+  waiting: "restageWaiting",
+  child: "restageChild",
+  simulated: "restageSimulated",
+  tags: "restageTags",
+} as const;
 
 /** The workflow's optional second argument. */
 export interface RunOptions {
@@ -75,6 +81,8 @@ export interface RunOptions {
   live?: boolean | number;
   /** No new model call starts once the run and its children have used this many tokens. */
   tokenBudget?: number;
+  /** Whose work this is. Children inherit them, a rerun keeps them, and runs can be found by them. */
+  tags?: Tags;
   /** The earlier runs of the same work, newest first. The first is enough: planning finds the others through it. */
   sources?: RerunSource[];
   /** The Temporal run id of the closed run that last had this workflow id. */
@@ -104,6 +112,7 @@ export interface CancelArgs {
   model: ModelRef | number;
   responseId: string;
   lost?: boolean;
+  tags?: Tags;
 }
 
 export interface PipelineDescription {

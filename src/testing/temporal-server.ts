@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { TAGS_ATTRIBUTE } from "../protocol/tags.js";
 import { freePort } from "./free-port.js";
 import { findTemporalCli } from "./temporal-cli.js";
 
@@ -58,6 +59,7 @@ export async function startTemporal(options: TemporalServerOptions = {}): Promis
       ...["server", "start-dev", "--ip", HOST, "--port", `${port}`, "--log-level", "error"],
       ...(uiPort ? ["--ui-ip", HOST, "--ui-port", `${uiPort}`, ...(await noNewsFlag(cli))] : ["--headless"]),
       ...(options.dbFile ? ["--db-filename", options.dbFile] : []),
+      ...["--search-attribute", `${TAGS_ATTRIBUTE}=KeywordList`],
       ...DYNAMIC_CONFIG.flatMap((setting) => ["--dynamic-config-value", setting]),
     ],
     { detached: true, reject: false, buffer: false, stdin: "ignore", all: true, forceKillAfterDelay: 3000 },

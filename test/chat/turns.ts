@@ -13,7 +13,7 @@ export async function through(stage: ChatStage, input: Partial<ChatInput>, signa
   const before = requestOf(input);
   const warnings: string[] = [];
   const warn = (code: string, message: string) => void warnings.push(`${code}: ${message}`);
-  const patch = await runStage(stage, before, { pipelineId: "test", signal, idempotencyKey: "key", warn });
+  const patch = await runStage(stage, before, { pipelineId: "test", signal, tags: {}, idempotencyKey: "key", warn });
   const request = applyPatch(before, JSON.parse(JSON.stringify(patch)));
   const prompt = promptOf(request);
   return { ...request, patch, warnings, prompt, tokens: count(prompt.map(({ content }) => content).join("")) };

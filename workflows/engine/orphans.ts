@@ -26,8 +26,8 @@ export class OrphanCanceller {
   }
 
   private async cancel(orphan: Orphan, number: number): Promise<void> {
-    const { pipeline, plan } = this.run.state;
-    const args: CancelArgs = { pipeline, version: plan?.version ?? "", ...orphan };
+    const { pipeline, plan, tags } = this.run.state;
+    const args: CancelArgs = { pipeline, version: plan?.version ?? "", tags, ...orphan };
     try {
       await scheduleActivity(ACTIVITY.cancel, [args], {
         activityId: `${ACTIVITY.cancel}:${number}`,

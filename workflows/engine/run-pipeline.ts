@@ -20,6 +20,7 @@ import { endedBy, toStepFailure } from "./failures.js";
 import { Inbox } from "./inbox.js";
 import { OrphanCanceller } from "./orphans.js";
 import { planRun } from "./planning.js";
+import { publishTags } from "./publish-tags.js";
 import { type Sized, sized, WorkflowRun } from "./run.js";
 
 /** A run from its plan to its result. */
@@ -40,7 +41,8 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
   const { plan, lineage, sources = options.sources ?? [] } = planned;
   // A plain error fails the workflow task and not the run, which then waits for a worker that knows the format.
   if (plan.format > FORMAT) throw new Error(`This run has format ${plan.format}, of a newer Restage. Upgrade.`);
-  run.apply({ type: "planned", plan, lineage, sources: planned.sources });
+  run.apply({ type: "planned", plan, lineage, sources: planned.sources, tags: planned.tags });
+  publishTags(planned);
   if (planned.error) throw fail(run, { failure: planned.error });
   run.mail.open(planned);
   await run.gate.take(jsonBytes(planned));

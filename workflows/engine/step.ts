@@ -49,7 +49,8 @@ export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
 
   const carried = carriedInput(run, step.stage, step.input);
   const extras = jsonBytes(step.toolCall ?? step.answer) + (format1 ? 0 : jsonBytes(step.stage.needs));
-  await run.gate.take(1_000 + carried.bytes + extras);
+  const tagBytes = run.state.tags ? jsonBytes(run.state.tags) : 0;
+  await run.gate.take(1_000 + carried.bytes + extras + tagBytes);
   if (run.halted) throw new StepFailure(HALT_FAILURE);
   const scope = format1 ? undefined : new CancellationScope();
   const schedule = (): Promise<Report> =>
@@ -139,9 +140,13 @@ function activityType({ stage, toolCall }: Step): string {
   return toolCall?.name ?? stage.id;
 }
 
-function commonArgs(run: WorkflowRun, id: string): Pick<StepArgs, "format" | "step" | "origin" | "memory" | "trace"> {
+function commonArgs(
+  run: WorkflowRun,
+  id: string,
+): Pick<StepArgs, "format" | "step" | "origin" | "memory" | "trace" | "tags"> {
   const { originalExecutionRunId: origin } = workflowInfo();
-  return { format: run.state.plan?.format, step: id, origin, memory: run.memory(id), trace: run.options.trace };
+  const { plan, tags } = run.state;
+  return { format: plan?.format, step: id, origin, memory: run.memory(id), trace: run.options.trace, tags };
 }
 
 function argsOf(run: WorkflowRun, { id, stage, toolCall, answer, round }: Step, carried: CarriedInput): StepArgs {

@@ -23,7 +23,7 @@ export interface Parent {
 }
 
 /** What all the children of one stage share. */
-export interface ChildContext extends Pick<RunOptions, "live" | "trace"> {
+export interface ChildContext extends Pick<RunOptions, "live" | "trace" | "tags"> {
   plan: ChildPlan;
   scope: string;
   sources: RerunSource[];
@@ -84,7 +84,7 @@ export async function runJobs<Job, Runner>(
 
 /** Runs the stage's pipeline once for each item of a page. */
 export function runItems(parent: Parent, context: ChildContext, page: ItemPage, concurrency: number): Promise<Outcome> {
-  const { plan, live, trace } = context;
+  const { plan, live, trace, tags } = context;
   const width = Math.min(concurrency, page.items.length);
   const jobs = page.items.map((item, at) => {
     const index = page.offset + at;
@@ -103,7 +103,14 @@ export function runItems(parent: Parent, context: ChildContext, page: ItemPage, 
           meant === undefined ? name.startsWith(`${label}/`) : meant === key && stageOfPath(name) === plan.id;
         return isOwn ? { name: name.slice(name.indexOf("/") + 1) } : undefined;
       };
-      const options: RunOptions = { version: plan.version, live, trace, ...origins, ...parent.budget.forChild(width) };
+      const options: RunOptions = {
+        version: plan.version,
+        live,
+        trace,
+        tags,
+        ...origins,
+        ...parent.budget.forChild(width),
+      };
       try {
         const child = { type: plan.pipeline, label, args: [item, options], shouldHalt, rename };
         const { output, usage } = await runChild<RunResult>(parent, context, child);
@@ -138,7 +145,7 @@ interface Child extends Pick<Recipient, "rename"> {
 
 export async function runChild<Result extends { usage: TokenUsage }>(
   { gate, budget, mail }: Parent,
-  { scope, payloadLimit, owner }: ChildContext,
+  { scope, payloadLimit, owner, tags }: ChildContext,
   { type, label, args, shouldHalt, rename }: Child,
 ): Promise<Result> {
   const workflowId = childWorkflowId(scope, label, owner ? FORMAT : 1);
@@ -151,7 +158,7 @@ export async function runChild<Result extends { usage: TokenUsage }>(
       const child = await startChild<(...args: unknown[]) => Promise<Result>>(type, {
         workflowId,
         args,
-        memo: { [MEMO.child]: true },
+        memo: { [MEMO.child]: true, ...(tags && { [MEMO.tags]: tags }) },
         staticSummary: label,
         workflowTaskTimeout: workflowTaskTimeoutMs(payloadLimit),
         parentClosePolicy: "REQUEST_CANCEL",

@@ -58,6 +58,7 @@ export function childContext(run: WorkflowRun, plan: ChildPlan): ChildContext {
     payloadLimit: run.payloadLimit,
     live,
     trace,
+    ...(run.state.tags && { tags: run.state.tags }),
     owner: isFormat1(run.state)
       ? undefined
       : { lineage, address, afterReset, madeUp, rootSources: rootSources?.length ? rootSources : undefined },

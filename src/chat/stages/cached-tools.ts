@@ -5,6 +5,7 @@ import type { FunctionTool, ToolContext } from "../../models/model.js";
 import { callTool, checkToolCall, toolErrorText } from "../../models/tool-calls.js";
 import { canonicalJson } from "../../protocol/canonical-json.js";
 import { StageError } from "../../protocol/stage-error.js";
+import { type TagsContext, unlessEmpty } from "../../protocol/tags.js";
 import { messageOf } from "../../protocol/text.js";
 import { type ChatStage, type ChatStageContext, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
@@ -16,8 +17,8 @@ export interface CachedToolsOptions {
   tools: readonly FunctionTool[];
   /** How long a result is reused: for every tool, or by name. A tool with no entry, or with 0, always runs. */
   ttlMs: number | Record<string, number>;
-  /** Whose result it is, such as the tenant. Only equal scopes share; a call with no scope is not cached. */
-  scope?: (request: ChatRequest, tool: string) => JsonValue | undefined;
+  /** Whose result it is. Only equal scopes share; a call with no scope is not cached. Default: all of the run's tags. */
+  scope?: (request: ChatRequest, tool: string, context: TagsContext) => JsonValue | undefined;
   /** Default: `memoryCache()`. */
   cache?: ToolCache;
   /** For each call. Default 30,000. */
@@ -38,12 +39,13 @@ export function cachedTools(options: CachedToolsOptions): ChatStage {
 
   async function resultOf(call: ChatToolCall, request: ChatRequest, context: ChatStageContext): Promise<string> {
     const { name, args = {} } = call;
+    const { tags } = context;
     const run = (signal?: AbortSignal): Promise<string> =>
       withTimeLimit({ what: "it", ms: timeoutMs, signal }, (limited) =>
-        checkAndCall(tools, call, { signal: limited, idempotencyKey: context.idempotencyKey }),
+        checkAndCall(tools, call, { signal: limited, tags, idempotencyKey: context.idempotencyKey }),
       );
     const ttl = ttls.get(name);
-    const owner = scope ? await scope(request, name) : "everyone";
+    const owner = scope ? await scope(request, name, { tags }) : (unlessEmpty(tags) ?? "everyone");
     if (!ttl || owner === undefined || owner === null || owner === "") return run(context.signal);
 
     const key = hash("sha256", canonicalJson([context.pipelineId, owner, name, args]));

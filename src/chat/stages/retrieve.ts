@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { TagsContext } from "../../protocol/tags.js";
 import { type ChatStage, chatStage } from "../chat-stage.js";
 import { checkOptions, functionOption } from "../options.js";
 import type { ChatRequest } from "../request.js";
@@ -7,7 +8,7 @@ import { withTimeLimit } from "../time-limit.js";
 
 export interface RetrieveOptions {
   /** Where to search. A function picks for each turn, as for a store per tenant. */
-  store: Retriever | ((request: ChatRequest) => Retriever);
+  store: Retriever | ((request: ChatRequest, context: TagsContext) => Retriever);
   /** Default 5. */
   topK?: number;
   /** Chunks less similar to the query than this are left out. Default 0.2. */
@@ -35,7 +36,7 @@ export function retrieve(options: RetrieveOptions): ChatStage {
     "retrieve",
     async (request, context) => {
       if (idle(request)) return;
-      const retriever = typeof store === "function" ? store(request) : store;
+      const retriever = typeof store === "function" ? store(request, { tags: context.tags }) : store;
       const matches = await withTimeLimit({ what: "The search", ms: timeoutMs, signal: context.signal }, (signal) =>
         retriever.search(request.query, { topK, signal }),
       );

@@ -1,5 +1,5 @@
 import Table from "cli-table3";
-import { connect, type RunSummary } from "../../client/index.js";
+import { connect, type RunState, type RunSummary, type Tags } from "../../client/index.js";
 import { EXIT } from "../exit-codes.js";
 import { oneLine, plainJson } from "../terminal/plain-text.js";
 import { duration } from "../terminal/wording.js";
@@ -12,9 +12,18 @@ const BORDERS = ["top", "bottom", "left", "right"].flatMap((side) => [
 ]);
 const NO_BORDERS = Object.fromEntries([...BORDERS, "mid", "mid-mid", "middle"].map((part) => [part, ""]));
 
-export async function ls(options: { limit: number; waiting?: boolean; json?: boolean }): Promise<number> {
+interface LsOptions {
+  limit: number;
+  waiting?: boolean;
+  tag?: Tags;
+  state?: RunState;
+  json?: boolean;
+}
+
+export async function ls(options: LsOptions): Promise<number> {
   await using client = await connect();
-  const runs = await client.list({ limit: options.limit, waiting: options.waiting });
+  const { limit, waiting, tag: tags, state } = options;
+  const runs = await client.list({ limit, waiting, tags, state });
   if (options.json) console.log(plainJson(runs, 2));
   else if (runs.length === 0) console.error("No runs.");
   else console.log(table(runs, Date.now()));
@@ -23,12 +32,13 @@ export async function ls(options: { limit: number; waiting?: boolean; json?: boo
 }
 
 function table(runs: RunSummary[], now: number): string {
+  const showsTags = runs.some(({ tags }) => Object.keys(tags).length > 0);
   const rows = new Table({
-    head: ["RUN", "PIPELINE", "STATE", "STARTED", "TOOK", "WAITS FOR AN ANSWER TO"],
+    head: ["RUN", "PIPELINE", "STATE", "STARTED", "TOOK", ...(showsTags ? ["TAGS"] : []), "WAITS FOR AN ANSWER TO"],
     chars: NO_BORDERS,
     style: { head: [], border: [], "padding-left": 0, "padding-right": 2 },
   });
-  for (const { id, pipeline, state, startedAt, closedAt, waiting, simulated } of runs) {
+  for (const { id, pipeline, state, startedAt, closedAt, waiting, simulated, tags } of runs) {
     const took = closedAt === undefined ? "" : duration(closedAt - startedAt);
     rows.push(
       [
@@ -37,6 +47,13 @@ function table(runs: RunSummary[], now: number): string {
         simulated ? `${state} (simulated)` : state,
         `${duration(now - startedAt)} ago`,
         took,
+        ...(showsTags
+          ? [
+              Object.entries(tags)
+                .map((tag) => tag.join("="))
+                .join(" "),
+            ]
+          : []),
         waiting.join(" "),
       ].map((cell) => oneLine(cell)),
     );

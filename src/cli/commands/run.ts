@@ -1,4 +1,4 @@
-import { connect, type Run, StageError } from "../../client/index.js";
+import { connect, type Run, StageError, type Tags } from "../../client/index.js";
 import { EXIT } from "../exit-codes.js";
 import { interruption } from "../interruption.js";
 import { ownFrames } from "../own-frames.js";
@@ -11,16 +11,17 @@ interface RunOptions {
   id?: string;
   tokenBudget?: number;
   pipelineVersion?: string;
+  tag?: Tags;
   detach?: boolean;
 }
 
 export async function run(pipeline: string, options: RunOptions): Promise<number> {
-  const { id, tokenBudget, pipelineVersion: version } = options;
+  const { id, tokenBudget, pipelineVersion: version, tag: tags } = options;
   const input = await readJson("--input", options.input);
   const display = openDisplay(process.stderr);
   await using client = await connect({ onNoWorker: (message) => display.note(oneLine(message)) });
   return await afterStart(
-    await client.start(pipeline, input, { id, tokenBudget, version, live: true }),
+    await client.start(pipeline, input, { id, tokenBudget, version, tags, live: true }),
     display,
     options,
   );
