@@ -5,7 +5,7 @@ import type { WorkerState } from "../worker-state.js";
 
 /** The activity that cancels a response which its run has given up. */
 export async function cancelResponse({ catalogue }: WorkerState, args: CancelArgs): Promise<void> {
-  const { pipeline, version, stage: stageId, model, responseId } = args;
+  const { pipeline, version, stage: stageId, model, responseId, tags } = args;
   const ref: ModelRef = typeof model === "number" ? { name: "", index: model } : model;
   const stage = catalogue.find(pipeline, version)?.stages.get(stageId);
   const own = stage?.kind === "llm" ? findReaders(stage.models, ref, stage.picksPerRun ? [] : stage.models) : [];
@@ -16,6 +16,6 @@ export async function cancelResponse({ catalogue }: WorkerState, args: CancelArg
     throw new Error(`This worker has no model with the server and key that stage "${stageId}" of "${pipeline}" used.`);
   }
   // Where the key that made the response is not known, each account is asked, and one of them must have it.
-  const replies = await Promise.all(readers.map(({ model }) => model.background?.cancel(responseId)));
+  const replies = await Promise.all(readers.map(({ model }) => model.background?.cancel(responseId, { tags })));
   if (!args.lost && replies.every((reply) => reply === "missing")) throw new Error("The provider cannot find it.");
 }

@@ -1,4 +1,4 @@
-import { type Model, modelName } from "../../src/models/model.js";
+import { type Model, type ModelAccount, modelName } from "../../src/models/model.js";
 import { MODEL_QUEUE_MS } from "../../src/protocol/limits.js";
 import { Requeue } from "../execution/requeue.js";
 
@@ -20,19 +20,23 @@ interface Line {
 /** Each waiting call holds an activity slot, and resumes must always find some free. */
 const MAX_WAITING = 500;
 
-/** Holds a worker's calls to each model within that model's `concurrency`. */
+/** Holds a worker's calls to each model within that model's `concurrency`, for each account by itself. */
 export class ModelQueue {
   private readonly lines = new Map<string, Line>();
   private waiting = 0;
 
   /** Counts a call that is already running at the provider, so it waits for nothing. Returns its release. */
-  occupy(model: Model): () => void {
-    const line = this.lineOf(model);
+  occupy(model: Model, account: ModelAccount | undefined): () => void {
+    const name = lineName(model, account);
+    const line = this.lines.get(name) ?? { inFlight: 0, waiting: new Set() };
+    this.lines.set(name, line);
     line.inFlight++;
     return () => {
       line.inFlight--;
       const [next] = line.waiting;
       if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) next?.();
+      // Tenants come and go, so a line that nobody is in is not kept.
+      if (line.inFlight === 0 && line.waiting.size === 0) this.lines.delete(name);
     };
   }
 
@@ -41,9 +45,9 @@ export class ModelQueue {
   }
 
   /** Waits for room for a new call. It throws `ModelQueueFull` when the line is too long, or too slow. */
-  async acquire(model: Model, signal: AbortSignal): Promise<() => void> {
-    const line = this.lineOf(model);
-    if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model);
+  async acquire(model: Model, account: ModelAccount | undefined, signal: AbortSignal): Promise<() => void> {
+    const line = this.lines.get(lineName(model, account));
+    if (!line || line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model, account);
     if (this.isFull) throw new ModelQueueFull();
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
@@ -53,7 +57,7 @@ export class ModelQueue {
         clearTimeout(timer);
         signal.removeEventListener("abort", abort);
         if (refusal) reject(refusal);
-        else resolve(this.occupy(model));
+        else resolve(this.occupy(model, account));
       };
       const abort = (): void => leave(signal.reason);
       const timer = setTimeout(() => leave(new ModelQueueFull()), MODEL_QUEUE_MS);
@@ -62,10 +66,8 @@ export class ModelQueue {
       signal.addEventListener("abort", abort);
     });
   }
+}
 
-  private lineOf(model: Model): Line {
-    const line = this.lines.get(modelName(model)) ?? { inFlight: 0, waiting: new Set() };
-    this.lines.set(modelName(model), line);
-    return line;
-  }
+function lineName(model: Model, account: ModelAccount | undefined): string {
+  return JSON.stringify([modelName(model), account?.endpoint, account?.key]);
 }

@@ -107,10 +107,10 @@ async function reuseToolRound(
 }
 
 async function isWorthReading(
-  { stage, choice, draft }: Round,
+  { context, stage, choice, draft }: Round,
   { request, responseId }: SavedResponse,
 ): Promise<boolean> {
   if (request.digest !== draft.digest(request.model.name)) return false;
   const readers = findReaders(stage.models, request.model, choice.picked);
-  return (await firstThatCanRead(readers, responseId)) !== undefined;
+  return (await firstThatCanRead(readers, responseId, { tags: context.execution.args.tags })) !== undefined;
 }

@@ -5,7 +5,7 @@ import { ModelError } from "../../src/models/model-error.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
 import type { ModelRef } from "../../src/protocol/identity.js";
-import { nextAction, READER_PATIENCE_MS } from "../../src/protocol/state/model-call.js";
+import { nextAction } from "../../src/protocol/state/model-call.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import { runOf } from "../execution/outbox.js";
 import { DRAIN_MS } from "../execution/own-code.js";
@@ -13,9 +13,9 @@ import { refuseLostResult } from "../execution/refusals.js";
 import { crashesBefore, Requeue } from "../execution/requeue.js";
 import { traceModelCall } from "../telemetry.js";
 import type { StepContext } from "../worker-state.js";
-import { admit } from "./admit.js";
+import { admit, admitResume } from "./admit.js";
 import { ModelChoice } from "./choose-model.js";
-import { giveUp, passedOnMs, passOn } from "./give-up.js";
+import { giveUp, passOn, waitForKey } from "./give-up.js";
 import type { CallJournal } from "./journal.js";
 import { judgeResponse, rejectedByModel } from "./judge.js";
 import type { OpenCall } from "./open-call.js";
@@ -124,10 +124,16 @@ async function request(round: Round, journal: CallJournal): Promise<Fact[]> {
   const call: ModelCall = {
     model,
     madeBy: ref,
-    request: { ...draft.request(memory.feedback), metadata },
+    request: { ...draft.request(memory.feedback), metadata, tags: execution.args.tags },
     start: { facts },
   };
-  return respondAndJudge(round, journal, call, await admit(context, journal, model));
+  try {
+    return await respondAndJudge(round, journal, call, await admit(context, journal, model));
+  } catch (error) {
+    // The key may have been rotated in mid-answer, and the next execution fetches it anew.
+    if (model.currentAccount && !execution.stopped) await waitForKey(execution, error);
+    throw error;
+  }
 }
 
 async function attach(
@@ -136,19 +142,22 @@ async function attach(
   model: Model,
   { response, lengths }: Extract<ReturnType<typeof nextAction>, { name: "attach" }>,
 ): Promise<Fact[]> {
-  const { execution, worker } = round.context;
+  const { execution } = round.context;
   const { model: ref, inherited } = response.request;
   aimAt(round, journal, ref);
   const { responseId } = response;
-  const request = { ...round.draft.request(journal.memory.feedback), model: nameToResumeUnder(model, ref) };
+  const request = {
+    ...round.draft.request(journal.memory.feedback),
+    model: nameToResumeUnder(model, ref),
+    tags: execution.args.tags,
+  };
   const start = { responseId, lengths, early: early?.responseId === responseId ? early : undefined };
   const call: ModelCall = { model, madeBy: ref, request, start };
   try {
-    return await respondAndJudge(round, journal, call, worker.modelQueue.occupy(model));
+    return await respondAndJudge(round, journal, call, admitResume(round.context, model));
   } catch (error) {
     if (execution.stopped || error instanceof Requeue) throw error;
-    const isKeyRefused = ModelError.is(error) && error.code === "authentication" && error.stillRunning;
-    if (isKeyRefused && passedOnMs(execution) < READER_PATIENCE_MS) return passOn(execution);
+    await waitForKey(execution, error);
     throw inherited ? AttemptFailure.from(error).with({ billed: false }) : error;
   }
 }

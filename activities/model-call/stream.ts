@@ -66,7 +66,7 @@ export async function streamResponse(
     return response;
   } catch (error) {
     if ((await journal.isLastToKnowResponse()) && model.background)
-      await abandonResponse(model.background, journal.responseId ?? "");
+      await abandonResponse(model.background, journal.responseId ?? "", request.tags);
     if (execution.stopped !== "shutdown" || journal.responseId !== undefined) throw error;
     const message = "its worker shut down before the provider had sent the response's id.";
     throw new AttemptFailure("interrupted", message, { retryable: true, usage: UNKNOWN_USAGE });

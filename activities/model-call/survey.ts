@@ -27,7 +27,10 @@ export async function survey(
   const [likeliest] = readers;
   // Another key may belong to another account, to which the provider would say that the response does not exist.
   const mustAsk = phase.name === "saved" && !likeliest?.hasSameKey;
-  const ready = mustAsk ? await execution.untilStopped(firstThatCanRead(readers, phase.responseId)) : likeliest?.model;
+  const { tags } = execution.args;
+  const ready = mustAsk
+    ? await execution.untilStopped(firstThatCanRead(readers, phase.responseId, { tags }))
+    : likeliest?.model;
   const reader = ready ? "ready" : likeliest ? "refused" : "none";
   return { situation: { ...known, reset, reader }, reader: ready ?? likeliest?.model };
 }

@@ -44,11 +44,11 @@ export class EarlyAttachment implements Disposable {
   }
 
   /** Attaches to the response that the last execution handed on, if this worker has the very key that made it. */
-  static begin({ context, signal }: Execution, stage: LlmDefinition): EarlyAttachment | undefined {
+  static begin({ context, signal, args: { tags } }: Execution, stage: LlmDefinition): EarlyAttachment | undefined {
     const { response } = heartbeatDetailsOf(context);
     const [reader] = response?.model.key === undefined ? [] : findReaders(stage.models, response.model);
     if (!response || !reader?.hasSameKey) return undefined;
-    const request = { ...answerSettings(stage), model: nameToResumeUnder(reader.model, response.model), signal };
+    const request = { ...answerSettings(stage), model: nameToResumeUnder(reader.model, response.model), signal, tags };
     return new EarlyAttachment(response.responseId, reader.model, request);
   }
 

@@ -41,6 +41,7 @@ export class ProviderLane {
       findReaders(stage.models, request.model)[0]
         ?.model.background?.watch?.(responseId, {
           signal: controller.signal,
+          tags: this.state.tags,
           ...listener.callbacks,
           hostedTools: stage.hostedTools,
         })

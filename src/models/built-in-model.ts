@@ -22,7 +22,7 @@ import { withWellFormedArguments, withWellFormedText } from "./well-formed.js";
 const DEFAULT_MAX_ROUNDS = 20;
 
 export interface ModelOptions {
-  /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
+  /** The most calls that one worker keeps in flight to models of this name, for each key. Default: no limit. */
   concurrency?: number;
 }
 

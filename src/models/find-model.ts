@@ -1,6 +1,6 @@
 // A deploy may reorder, add or rename a stage's models under an open run, so a run knows each by what it is.
 import type { ModelRef } from "../protocol/identity.js";
-import { type Model, modelName } from "./model.js";
+import { type CallContext, type Model, modelName } from "./model.js";
 
 /** How a run will know `model`, which stands at `index` in its stage's list. */
 export function refTo(model: Model, index: number, salt: string): ModelRef {
@@ -67,9 +67,13 @@ export function findReaders(models: readonly Model[], ref: ModelRef, picked: rea
 }
 
 /** The first of the readers that the provider lets read the response. If the provider does not say, reading will show. */
-export async function firstThatCanRead(readers: Reader[], responseId: string): Promise<Model | undefined> {
+export async function firstThatCanRead(
+  readers: Reader[],
+  responseId: string,
+  context?: CallContext,
+): Promise<Model | undefined> {
   for (const { model } of readers) {
-    if ((await model.background?.isReadable?.(responseId).catch(() => true)) ?? true) return model;
+    if ((await model.background?.isReadable?.(responseId, context).catch(() => true)) ?? true) return model;
   }
   return undefined;
 }

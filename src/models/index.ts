@@ -4,8 +4,10 @@ export type { AiSdkLanguageModel } from "./ai-sdk/language-model.js";
 export type { ModelOptions } from "./built-in-model.js";
 export { type ChatCompletionsOptions, chatCompletions } from "./chat-completions/index.js";
 export { type CommandOptions, command } from "./command.js";
+export type { KeyFunction } from "./key-function.js";
 export type {
   BackgroundResponses,
+  CallContext,
   FunctionTool,
   HostedTool,
   LlmRequest,

@@ -11,6 +11,8 @@ const RETRYABLE = {
   response_lost: true,
   /** The answer is not JSON, or the schema rejects it. */
   schema_validation: true,
+  /** The model's `apiKey` function threw, or took too long. */
+  key_unavailable: true,
   quota: false,
   authentication: false,
   model_not_found: false,

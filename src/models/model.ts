@@ -101,7 +101,10 @@ export interface LlmResponse<T = string> {
   rawResponseId?: string;
 }
 
-interface WatchOptions {
+/** Whose call it is, for a model whose key depends on the run. */
+export type CallContext = Pick<LlmRequest, "tags" | "signal">;
+
+interface WatchOptions extends CallContext {
   signal: AbortSignal;
   onTextDelta: (delta: string) => void;
   onReasoningDelta?: (delta: string) => void;
@@ -117,12 +120,12 @@ export interface BackgroundResponses {
    * the provider cannot find the response, which may pass: Restage then asks again for a while.
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
-  cancel(responseId: string): Promise<"missing" | undefined | void>;
+  cancel(responseId: string, context?: CallContext): Promise<"missing" | undefined | void>;
   /**
    * Asks once whether attaching could give an answer. False when the response is gone, was cancelled or failed, or this
    * key may not read it. It rejects when the provider does not say.
    */
-  isReadable?(responseId: string): Promise<boolean>;
+  isReadable?(responseId: string, context?: CallContext): Promise<boolean>;
   /** Reads the chunks that `onTextDelta` gets, from the start. It may end early, and it changes nothing. */
   watch?(responseId: string, options: WatchOptions): Promise<void>;
 }
@@ -142,7 +145,7 @@ export interface Model {
   readonly name?: string;
   /** For traces, as OpenTelemetry's `gen_ai.provider.name`. */
   readonly provider?: string;
-  /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
+  /** The most calls that one worker keeps in flight to models of this name, for each key. Default: no limit. */
   readonly concurrency?: number;
   /** False if the model ignores `previousResponseId`. A stage then refuses to ask it without the conversation. */
   readonly keepsResponses?: boolean;
@@ -150,6 +153,8 @@ export interface Model {
   readonly background?: BackgroundResponses;
   /** Lets any worker find the model that made a saved response, wherever it now stands in its stage's list. */
   account?(salt: string): ModelAccount;
+  /** Present when the key depends on the run: the account that a call would be billed to now. */
+  currentAccount?(salt: string, context: CallContext): Promise<ModelAccount | undefined>;
   respond(request: LlmRequest<unknown>): Promise<LlmResponse<unknown>>;
 }
 

@@ -2,18 +2,19 @@ import type OpenAI from "openai";
 import type { ChatCompletionCreateParams } from "openai/resources";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import { classifyError, tooSlowUnstreamed, withAdvice } from "../classify-error.js";
+import { type KeyedOptions, withKey } from "../key-function.js";
 import type { ModelName, TypedModel } from "../model.js";
 import { amendError, type ModelError } from "../model-error.js";
-import { type ConnectionOptions, connection, NO_RETRIES } from "../openai/connection.js";
+import { type Connection, connection, NO_RETRIES } from "../openai/connection.js";
 import { originOf } from "../openai/round-state.js";
 import type { Round, RoundRequest } from "../round.js";
 import { CompletionReader } from "./completion-reader.js";
 import { readBody, readThroughSdk } from "./read-reply.js";
 import { chatBody, type Dialect } from "./request-body.js";
 
-export interface ChatCompletionsOptions extends ModelOptions, ConnectionOptions, Dialect {
+export interface ChatCompletionsOptions extends ModelOptions, KeyedOptions, Dialect {
   /** Default: none when `baseURL` is set, so that `OPENAI_API_KEY` never goes to another server unasked. */
-  apiKey?: string;
+  apiKey?: KeyedOptions["apiKey"];
   /** Streams the answer to `onTextDelta`. Default false. */
   stream?: boolean;
 }
@@ -25,6 +26,11 @@ const CHOICES = {
 
 /** A model on a Chat Completions server, such as vLLM, Ollama or llama.cpp. Its responses have no id. */
 export function chatCompletions(name: ModelName, options: ChatCompletionsOptions = {}): TypedModel {
+  const foreign = options.baseURL !== undefined;
+  return withKey(options, (settings) => modelOn(connection(settings, { foreign }), name, options));
+}
+
+function modelOn(server: Connection, name: ModelName, options: ChatCompletionsOptions): TypedModel {
   const { stream = false, concurrency } = options;
   for (const setting of ["structuredOutput", "maxTokensField"] as const) {
     const value = options[setting];
@@ -32,7 +38,6 @@ export function chatCompletions(name: ModelName, options: ChatCompletionsOptions
       throw new TypeError(`Model "${name}": ${setting} must be "${CHOICES[setting].join('" or "')}", not "${value}".`);
     }
   }
-  const server = connection(options, { foreign: options.baseURL !== undefined });
 
   async function round(request: RoundRequest): Promise<Round> {
     const client = await server.client();

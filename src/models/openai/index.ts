@@ -1,12 +1,13 @@
 import type { Response, ResponseCreateParams } from "openai/resources/responses/responses";
 import { AnswerFeed } from "../answer-feed.js";
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
+import { type KeyedOptions, withKey } from "../key-function.js";
 import type { BackgroundResponses, ModelName, TypedModel } from "../model.js";
 import { ModelError } from "../model-error.js";
 import type { Round, RoundRequest } from "../round.js";
 import { AnswerScrubber, hostedToolSecrets, scrubError } from "../secrets.js";
 import { createInBackground } from "./background.js";
-import { type Connection, type ConnectionOptions, connection } from "./connection.js";
+import { type Connection, connection } from "./connection.js";
 import { type FollowOptions, follow, unreadable } from "./follow.js";
 import { streamResponse } from "./foreground.js";
 import { readResponse } from "./read-response.js";
@@ -24,7 +25,7 @@ const MODES = {
 
 export type OpenAIMode = keyof typeof MODES;
 
-export interface OpenAIOptions extends ModelOptions, ConnectionOptions {
+export interface OpenAIOptions extends ModelOptions, KeyedOptions {
   /** Default `background-stream`, the one mode that both streams and survives a crash. */
   mode?: OpenAIMode;
   /**
@@ -36,13 +37,16 @@ export interface OpenAIOptions extends ModelOptions, ConnectionOptions {
 
 /** A model on OpenAI's Responses API. Making one loads nothing and needs no key. */
 export function openai(name: ModelName, options: OpenAIOptions = {}): TypedModel {
+  return withKey(options, (settings) => modelOn(connection(settings), name, options));
+}
+
+function modelOn(server: Connection, name: ModelName, options: OpenAIOptions): TypedModel {
   const { mode = "background-stream", outageMs = 60_000, concurrency } = options;
   if (!Object.hasOwn(MODES, mode)) {
     throw new TypeError(`Model "${name}": mode must be one of ${Object.keys(MODES).join(", ")}, not "${mode}".`);
   }
   if (!(outageMs >= 0)) throw new TypeError(`Model "${name}": outageMs must be 0 or more, not ${outageMs}.`);
   const { background, streams } = MODES[mode];
-  const server = connection(options);
 
   function send(api: ResponsesApi, request: RoundRequest, origin: string): Promise<Response> {
     const { signal, onTextDelta, onReasoningDelta, onCitation, resumeResponseId } = request;
