@@ -48,7 +48,8 @@ test("each tenant's key makes, resumes and cancels its response, through a kill,
   await first.kill();
   store("bolt", `down ${keyOf("bolt")}`);
   const second = await rig.spawn(FIXTURE, env);
-  await expect.poll(() => rig.historyText(bolt.id)).toContain("The apiKey function of model");
+  // An execution asks for the key twice, so this is more than the one attempt that the stage is allowed.
+  await expect.poll(() => rig.effects().length).toBeGreaterThan(2);
   store("bolt", keyOf("bolt", 2));
   await expect.poll(() => keysOf("bolt", "read")).toContain(keyOf("bolt", 2));
   await expect.poll(() => keysOf("acme", "read")).toEqual([keyOf("acme")]);
