@@ -1,14 +1,18 @@
 import { Client, Connection } from "@temporalio/client";
-import { IllegalStateError } from "@temporalio/common";
+import { type Duration, IllegalStateError } from "@temporalio/common";
 import { DefaultLogger, NativeConnection, Runtime } from "@temporalio/worker";
 import { connect, type RestageClient } from "../client/index.js";
-import type { Pipeline } from "../pipeline/definition.js";
+import type { Pipeline, Stage } from "../pipeline/definition.js";
 import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, withStorage } from "../temporal/settings.js";
 import { createWorker } from "../worker/index.js";
+import { interceptSteps, noteStarts } from "./interceptors.js";
+import { QuietRuns } from "./quiet-runs.js";
 import { type Simulator, type SimulatorOptions, startSimulator } from "./simulator/index.js";
 import { simulatorSettings } from "./simulator-settings.js";
+import { type StandIn, StandIns } from "./stand-ins.js";
 import { startTemporal } from "./temporal-server.js";
+import { type SkipTimeOptions, VirtualClock } from "./virtual-clock.js";
 
 export interface TestEnvironmentOptions {
   pipelines: readonly Pipeline[];
@@ -21,6 +25,21 @@ export interface TestEnvironment extends AsyncDisposable {
   /** The Temporal server's, for `TEMPORAL_ADDRESS`. */
   readonly address: string;
   readonly taskQueue: string;
+  /**
+   * From now on a value, or a function of the needs, takes the stage's place wherever it runs. Its `when` still applies.
+   * Dispose of the result to have the stage itself back.
+   */
+  standIn<Value, Needs = Record<string, unknown>>(
+    stage: Stage<Value>,
+    standIn: StandIn<NoInfer<Value>, Needs>,
+  ): Disposable;
+  /** The same for the stage at a path: `classify`, `each/draft` for every item or round, or `each[3]/draft` for one. */
+  standIn<Needs = Record<string, unknown>>(
+    path: string,
+    standIn: StandIn<object | string | number | boolean | null, Needs>,
+  ): Disposable;
+  /** Lets time pass for the sleeps and timeouts of every open run, and resolves when the runs are quiet again. */
+  skipTime(duration: Duration, options?: SkipTimeOptions): Promise<void>;
   /** Stops the worker as a deploy does, and starts another. */
   restartWorker(): Promise<void>;
   close(): Promise<void>;
@@ -65,15 +84,26 @@ export async function createTestEnvironment(options: TestEnvironmentOptions): Pr
     const connection = await Connection.connect({ address, ...LARGE_MESSAGES });
     undos.push(() => connection.close());
     const taskQueue = taskQueueOf(undefined);
-    const client = await connect({ client: new Client({ connection, dataConverter: withStorage() }), taskQueue });
+    const quiet = new QuietRuns(taskQueue);
+    const workflow = [noteStarts(quiet.started)];
+    const temporal = new Client({ connection, dataConverter: withStorage(), interceptors: { workflow } });
+    const client = await connect({ client: temporal, taskQueue });
     undos.push(() => client.close());
+
+    const standIns = new StandIns(options.pipelines);
+    const clock = new VirtualClock(temporal, quiet);
 
     quietenRuntime();
     const native = await NativeConnection.connect({ address });
     undos.push(() => native.close());
     const startWorker = async (): Promise<Undo> => {
-      const { pipelines } = options;
-      const worker = await createWorker({ pipelines, connection: native, namespace: "default", taskQueue });
+      const worker = await createWorker({
+        pipelines: [...options.pipelines, ...standIns.doubles],
+        connection: native,
+        namespace: "default",
+        taskQueue,
+        interceptors: { activity: [interceptSteps(temporal, standIns, clock)] },
+      });
       const running = worker.run();
       return () => {
         if (worker.getState() === "RUNNING") worker.shutdown();
@@ -87,7 +117,17 @@ export async function createTestEnvironment(options: TestEnvironmentOptions): Pr
       await stopWorker();
       stopWorker = await startWorker();
     };
-    return { client, simulator, address, taskQueue, restartWorker, close, [Symbol.asyncDispose]: close };
+    return {
+      client,
+      simulator,
+      address,
+      taskQueue,
+      standIn: (stage: Stage | string, standIn: unknown) => standIns.add(stage, standIn),
+      skipTime: (duration, skipOptions) => clock.skip(duration, skipOptions),
+      restartWorker,
+      close,
+      [Symbol.asyncDispose]: close,
+    };
   } catch (error) {
     await close();
     throw error;
