@@ -4,7 +4,7 @@ import type { Tally } from "./tally.js";
 
 const EVERY_MS = 5_000;
 
-/** Keeps `tally.waiting` at the number of approvals that are open in the batch's runs and their children. */
+/** Keeps `tally.waiting` at the number of answers and events that the batch's runs and their children wait for. */
 export function countApprovals(client: RestageClient, runIdPrefix: string, tally: Tally): Disposable {
   const ended = new AbortController();
   async function count(): Promise<never> {

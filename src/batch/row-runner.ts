@@ -1,5 +1,5 @@
-import { WorkflowNotFoundError } from "@temporalio/client";
 import type { RestageClient, Run, RunStatus } from "../client/index.js";
+import { ignoreNotFound } from "../client/open-runs.js";
 import { StageError } from "../protocol/stage-error.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import type { Outcome, Position, RowKey, StoredLine } from "./result-line.js";
@@ -131,8 +131,4 @@ export class RowRunner {
       return { version, runId, simulated, status: "failed", error: { code, message, stage }, usage };
     }
   }
-}
-
-function ignoreNotFound(error: unknown): undefined {
-  if (!(error instanceof WorkflowNotFoundError)) throw error;
 }

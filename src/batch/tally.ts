@@ -14,7 +14,7 @@ export class Tally {
   simulated = 0;
   /** Rows that run again because their result was simulated and the workers are not. */
   simulatedToReplace = 0;
-  /** Approvals that are open. */
+  /** How many answers and outside events the runs wait for. */
   waiting = 0;
   /** Results that no row has any more, and the file that they were moved to. */
   removed?: { count: number; path: string };

@@ -107,6 +107,14 @@ export async function runProgram(argv: string[]): Promise<number> {
     .action(lazily(async () => (await import("./commands/steer.js")).answer));
 
   program
+    .command("send")
+    .description("send an outside event to a run")
+    .argument("<run>", RUN)
+    .argument("<name>", "the name of an eventStage, or its path in a child, such as each[3]/paid")
+    .option("--value <json>", JSON_SOURCE, "null")
+    .action(lazily(async () => (await import("./commands/steer.js")).send));
+
+  program
     .command("rerun")
     .description("start a new run that reuses what an earlier one finished")
     .argument("<run>", RUN)

@@ -8,8 +8,10 @@ import { MEMO, RESERVED_PREFIX } from "../protocol/wire.js";
 import { workflowTaskFailure } from "../temporal/snapshot.js";
 import { isStorageError } from "../temporal/storage-errors.js";
 import { EventStream } from "./event-stream.js";
+import { type FailedUndo, readFailedUndos } from "./failed-undos.js";
+import { largeMapWaits } from "./large-map-waits.js";
 import { RunLink } from "./run-link.js";
-import { applyEvent, type RunView } from "./run-view.js";
+import { addItemWaits, applyEvent, planOf, type RunView } from "./run-view.js";
 
 export type RunState = "running" | "completed" | "failed" | "cancelled" | "terminated" | "timed_out";
 
@@ -32,8 +34,10 @@ export interface RunStatus extends Omit<RunSummary, "waiting"> {
   version?: string;
   stages: Record<string, StageReport>;
   usage: TokenUsage;
-  /** The open approvals, with those of the children whose events the run shows. */
+  /** What waits for an answer or an event, in the run or at any depth below it, by the path that this run takes. */
   waiting: OpenApproval[];
+  /** Set when undos have failed for good, in the run or below it. */
+  failedUndos?: FailedUndo[];
   /** Why the run cannot go on, or cannot be read whole, such as a payload's file that is gone. */
   problem?: string;
 }
@@ -94,11 +98,15 @@ export async function viewRun(
   const view: RunView = new Map();
   let state = newRunState(summary.pipeline);
   let problem: string | undefined;
+  let failedUndos: FailedUndo[] = [];
   try {
     for await (const delivery of events.deliveries()) {
-      if (!delivery.released) applyEvent(view, delivery.event);
+      if (!delivery.released) applyEvent(view, delivery.event, planOf(delivery));
       if (!delivery.prefix) state = delivery.state;
     }
+    const { temporal } = link.session;
+    if (isRunning) addItemWaits(view, await largeMapWaits(temporal, description));
+    failedUndos = await readFailedUndos(temporal, pinned, state);
   } catch (error) {
     if (!isStorageError(error)) throw error;
     problem = messageOf(error);
@@ -112,6 +120,7 @@ export async function viewRun(
     version: state.plan?.version,
     ...summarise(state),
     waiting,
+    ...(failedUndos.length > 0 && { failedUndos }),
     ...(problem && { problem }),
   };
   return { status, view };

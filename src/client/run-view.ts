@@ -1,7 +1,10 @@
 import type { PipelineEvent, StageStatus, UndoOutcome } from "../protocol/events.js";
+import type { StagePlan } from "../protocol/plan.js";
 import { type OpenApprovals, trackApprovals } from "../protocol/state/approvals.js";
 import type { Citation } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
+import type { Delivery } from "./delivery.js";
+import type { ItemWait } from "./large-map-waits.js";
 
 interface AttemptView {
   attempt: number;
@@ -28,9 +31,11 @@ export interface StageView {
   asksModel?: boolean;
   attempts: AttemptView[];
   tools: { callId: string; tool: string; arguments: string; result?: string; isError?: boolean }[];
-  /** Approvals that are still open. */
+  /** The answers and the outside event that it waits for. */
   waiting: OpenApprovals;
   progress?: { done: number; failed: number; total: number };
+  /** For a loop, in place of `progress`. */
+  loop?: { begun: number; maxRounds: number };
   sleepsUntil?: number;
   undo?: { outcome: UndoOutcome; message?: string };
   warnings: { code: string; message: string }[];
@@ -40,19 +45,32 @@ export interface StageView {
 /** A run's stages, in the order they started, as its events so far describe them. */
 export type RunView = Map<string, StageView>;
 
-export function applyEvent(view: RunView, event: PipelineEvent): void {
+/** The plan of the stage that a delivery's event is of. */
+export function planOf({ event, prefix, state }: Delivery): StagePlan | undefined {
+  return "stageId" in event ? state.stages.get(event.stageId.slice(prefix.length))?.plan : undefined;
+}
+
+export function isLoop(plan: StagePlan | undefined): boolean {
+  return plan?.kind === "child" && plan.loop !== undefined;
+}
+
+function stageOf(view: RunView, id: string, startedAt: number, status: StageView["status"] = "running"): StageView {
+  const stage = view.get(id) ?? { id, status, startedAt, attempts: [], tools: [], waiting: new Map(), warnings: [] };
+  view.set(id, stage);
+  return stage;
+}
+
+/** Adds the stages that wait in the items of large maps. */
+export function addItemWaits(view: RunView, waits: ItemWait[]): void {
+  for (const { wait, since } of waits) stageOf(view, wait.stageId, since).waiting.set(wait.approvalId, wait);
+}
+
+/** `plan` is that of the event's stage. It tells a loop from a map. */
+export function applyEvent(view: RunView, event: PipelineEvent, plan?: StagePlan): void {
   if (!("stageId" in event)) return;
-  const stage: StageView = view.get(event.stageId) ?? {
-    id: event.stageId,
-    // The items of a large map have no events but those of their undos.
-    status: event.kind === "stage:undo" ? "completed" : "running",
-    startedAt: event.at,
-    attempts: [],
-    tools: [],
-    waiting: new Map(),
-    warnings: [],
-  };
-  view.set(stage.id, stage);
+  if (event.kind === "stage:start") countRound(view, event.stageId);
+  // The items of a large map have no events but those of their undos.
+  const stage = stageOf(view, event.stageId, event.at, event.kind === "stage:undo" ? "completed" : "running");
   trackApprovals(stage.waiting, event);
 
   switch (event.kind) {
@@ -104,7 +122,8 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
       break;
     }
     case "stage:progress":
-      stage.progress = { done: event.done, failed: event.failed, total: event.total };
+      if (isLoop(plan)) stage.loop = { begun: event.done, maxRounds: event.total };
+      else stage.progress = { done: event.done, failed: event.failed, total: event.total };
       break;
     case "stage:sleep":
       stage.sleepsUntil = event.until;
@@ -125,6 +144,13 @@ export function applyEvent(view: RunView, event: PipelineEvent): void {
       stage.error = { code: event.code, message: event.message };
       break;
   }
+}
+
+/** A round has begun when one of its stages has. */
+function countRound(view: RunView, path: string): void {
+  const [, owner = "", round] = /^(.+)\[(\d+)\]\/[^/]+$/.exec(path) ?? [];
+  const loop = view.get(owner)?.loop;
+  if (loop) loop.begun = Math.max(loop.begun, Number(round) + 1);
 }
 
 function attemptOf(stage: StageView, { attempt }: { attempt: number }): AttemptView {

@@ -170,7 +170,7 @@ test("a batch says when its rows wait for a person", async ({ rig }) => {
   command.stderr.on("data", (chunk) => {
     progress += chunk;
   });
-  await until(() => progress.includes("2 to answer: restage ls --waiting"));
+  await until(() => progress.includes("2 waiting: restage ls --waiting"));
   for (const { id } of await rig.client.list({ waiting: true })) await rig.client.get(id).answer("sign-off", true);
   expect((await command).exitCode).toBe(0);
   expect(outputs()).toEqual([true, true]);

@@ -1,5 +1,4 @@
-import type { StageReport } from "../../src/protocol/result.js";
-import type { RunState } from "../../src/protocol/state/run-state.js";
+import type { RunState, StageState } from "../../src/protocol/state/run-state.js";
 import { clip } from "../../src/protocol/text.js";
 import { totalTokens } from "../../src/protocol/usage.js";
 
@@ -10,28 +9,38 @@ function code(text: string | undefined): string {
   return text ? `\`${clip(text, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
 }
 
-function describeStage(id: string, { status, attempts, responseId, usage, error, reused, undo }: StageReport): string {
+function describeStage({ plan, report, rounds }: StageState): string {
+  const { status, attempts, responseId, usage, error, reused, undo } = report;
   const facts = [
     reused ? "reused" : status,
     undo && (undo === "failed" ? "undo failed" : "undone"),
+    plan.kind === "child" && plan.loop && rounds > 0 && `round ${rounds} of at most ${plan.loop.maxRounds}`,
     code(error?.code),
     attempts > 0 && `attempt ${attempts}`,
     usage && `${totalTokens(usage)}${usage.unknown ? "+" : ""} tokens`,
     usage?.simulated && "simulated",
     code(responseId),
   ];
-  return `- ${code(id)} ${facts.filter(Boolean).join(" · ")}`;
+  return `- ${code(plan.id)} ${facts.filter(Boolean).join(" · ")}`;
 }
 
 /** The run as Markdown, for the Web UI. It is a list, since the UI's pane cuts a table off. */
 export function summaryOf(run: RunState): string {
   const lines = [`${code(run.pipeline)} version ${code(run.plan?.version)}`, ""];
-  if (run.waiting.size > 0)
-    lines.push(`**Waiting for an answer:** ${[...run.waiting.keys()].map(code).join(", ")}`, "");
+  const waits = [...run.waiting.values()];
+  const questions = waits.filter(({ event }) => !event).map(({ approvalId }) => code(approvalId));
+  const events = waits.filter(({ event }) => event).map(({ approvalId }) => code(approvalId));
+  if (questions.length > 0) lines.push(`**Waiting for an answer:** ${questions.join(", ")}`, "");
+  if (events.length > 0) {
+    lines.push(
+      `**Waiting for an event:** ${events.join(", ")}. Send it with ${code("restage send RUN NAME --value JSON")}`,
+      "",
+    );
+  }
   let rows = 0;
-  for (const [id, { report }] of run.stages) {
+  for (const stage of run.stages.values()) {
     if (rows++ === MAX_ROWS) return [...lines, `- and ${run.stages.size - MAX_ROWS} more stages`].join("\n");
-    lines.push(describeStage(id, report));
+    lines.push(describeStage(stage));
   }
   return lines.join("\n");
 }

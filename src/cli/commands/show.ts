@@ -3,7 +3,10 @@ import { EXIT } from "../exit-codes.js";
 import { ownFrames } from "../own-frames.js";
 import { oneLine, plainJson, plainText } from "../terminal/plain-text.js";
 import { stageReport } from "../terminal/report.js";
-import { colorsFor, duration, tokens } from "../terminal/wording.js";
+import { withLastRounds } from "../terminal/rounds.js";
+import { colorsFor, counted, duration, failedUndo, tokens } from "../terminal/wording.js";
+
+const MAX_ROUNDS_SHOWN = 20;
 
 interface Ending {
   output?: unknown;
@@ -29,7 +32,15 @@ export async function show(runId: string, { json }: { json?: boolean }): Promise
   const pipeline = status.version === undefined ? status.pipeline : `${status.pipeline}@${status.version}`;
   const facts = [pipeline, status.state, duration(now - status.startedAt), tokens(status.usage)];
   console.log(`${colors.bold(oneLine(status.id))}  ${oneLine(facts.join(" · "))}\n`);
-  for (const stage of view.values()) console.log(stageReport(run.id, stage, now, colors));
+  const stages = withLastRounds(view, MAX_ROUNDS_SHOWN);
+  for (const stage of stages) console.log(stageReport(run.id, stage, now, colors));
+  if (stages.length < view.size) {
+    const hidden = counted(view.size - stages.length, "stage");
+    console.log(
+      colors.dim(`Left out: ${hidden} before a loop's last ${MAX_ROUNDS_SHOWN} rounds. --json has every attempt.`),
+    );
+  }
+  if (status.failedUndos) console.log(`\n${colors.red(status.failedUndos.map(failedUndo).join("\n"))}`);
   if (status.problem) console.log(`\n${colors.red(plainText(status.problem))}`);
   if (ending.error) console.log(`\n${colors.red(plainText([ending.error.message, ...ending.error.stack].join("\n")))}`);
   if ("output" in ending) console.log(`\n${colors.bold("Output")}\n${plainJson(ending.output, 2)}`);

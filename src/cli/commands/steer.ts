@@ -21,3 +21,11 @@ export async function answer(runId: string, name: string, options: { value: stri
   console.log(oneLine(`Answered ${name}.`));
   return EXIT.ok;
 }
+
+export async function send(runId: string, name: string, options: { value: string }): Promise<number> {
+  const value = await readJson("--value", options.value);
+  await using client = await connect();
+  await client.get(runId).send(name, value);
+  console.log(oneLine(`Sent ${name}.`));
+  return EXIT.ok;
+}

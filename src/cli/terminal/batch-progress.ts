@@ -28,7 +28,7 @@ export class BatchProgress implements BatchObserver, Disposable {
           const ran = toRun - left;
           const time = ran > 0 && left > 0 && duration(Math.ceil((((Date.now() - began) / ran) * left) / 1000) * 1000);
           const bar = process.stderr.isTTY ? `${bars.Format.BarFormat(progress, options)} ` : "";
-          const outlook = waiting > 0 ? `${waiting} to answer: restage ls --waiting` : time && `${time} left`;
+          const outlook = waiting > 0 ? `${waiting} waiting: restage ls --waiting` : time && `${time} left`;
           return `${bar}${summary(tally)}${outlook ? `, ${outlook}` : ""}`;
         },
         barsize: 20,

@@ -1,15 +1,28 @@
+import { isLoop } from "../../client/run-view.js";
 import type { PipelineEvent } from "../../protocol/events.js";
-import { oneLine, plainJson } from "./plain-text.js";
-import { answerCommand, progress, source, tokens } from "./wording.js";
+import type { StagePlan } from "../../protocol/plan.js";
+import type { OpenApproval } from "../../protocol/state/approvals.js";
+import { oneLine } from "./plain-text.js";
+import { moment, progress, source, tokens, waitInWords } from "./wording.js";
 
 /** An event as one line of a log, or undefined for one that would only be noise there. */
-export function eventLine(runId: string, event: PipelineEvent): string | undefined {
+export function eventLine(runId: string, event: PipelineEvent, plan?: StagePlan): string | undefined {
   if (!("stageId" in event)) return undefined;
-  const news = describe(runId, event);
+  const news = describe(runId, event, plan);
   return news && oneLine(`${event.stageId}: ${news}`);
 }
 
-function describe(runId: string, event: PipelineEvent): string | undefined {
+/** The line for a wait that no event has told of. */
+export function waitLine(runId: string, wait: OpenApproval): string {
+  return oneLine(`${wait.stageId}: ${describeWait(runId, wait)}`);
+}
+
+function describeWait(runId: string, wait: Omit<OpenApproval, "stageId">): string {
+  const { what, how, command } = waitInWords(runId, wait, 500);
+  return `${what}. ${how}: ${command}`;
+}
+
+function describe(runId: string, event: PipelineEvent, plan: StagePlan | undefined): string | undefined {
   switch (event.kind) {
     case "stage:start":
       return "started";
@@ -34,11 +47,21 @@ function describe(runId: string, event: PipelineEvent): string | undefined {
     case "stage:tool-result":
       return event.isError ? `${event.tool} failed: ${oneLine(event.result, 200)}` : undefined;
     case "stage:approval-requested":
-      return `asks ${oneLine(plainJson(event.question), 500)}. Answer with: ${answerCommand(runId, event.approvalId)}`;
+      return describeWait(runId, event);
     case "stage:approval-answered":
       return `answer ${event.outcome}${event.message ? `: ${event.message}` : ""}`;
+    case "stage:event-awaited":
+      return describeWait(runId, { approvalId: event.stageId, question: null, event: true });
+    case "stage:event-judged":
+      if (event.outcome === "timeout") return undefined;
+      return `event ${event.outcome}${event.message ? `: ${event.message}` : ""}`;
+    case "stage:sleep":
+      return `sleeps until ${moment(event.until)}`;
+    case "stage:undo":
+      return event.outcome === "undone" ? "undone" : `undo failed: ${event.message} (${event.code})`;
     case "stage:progress":
-      return progress(event);
+      if (!isLoop(plan)) return progress(event);
+      return event.done > 0 ? `round ${event.done} of at most ${event.total} done` : undefined;
     case "stage:reused":
       return "reused";
     case "stage:warning":

@@ -1,7 +1,8 @@
 import wrapAnsi from "wrap-ansi";
 import type { RunView, StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import { answerCommand, type Colors, source, stageHeading } from "./wording.js";
+import { withLastRounds } from "./rounds.js";
+import { type Colors, source, stageHeading, waitInWords } from "./wording.js";
 
 interface Screen {
   columns: number;
@@ -16,12 +17,16 @@ const MAX_TEXT_LINES = 12;
 /** A run as it stands, cut to fit the screen: a frame that scrolls cannot be drawn over. */
 export function frame(runId: string, view: RunView, screen: Screen): string {
   const height = Math.max(2, screen.rows - 2);
-  const all = [...view.values()];
+  const all = withLastRounds(view, 1);
   const running = all.filter(({ status }) => status === "running").length;
   // Stages that have ended give way to the text of those that have not.
-  const stages = mostRelevant(all, Math.min(height - 1, Math.max(running, running ? height >> 1 : height)));
+  const wanted = Math.max(running, running ? height >> 1 : height);
+  // However many stages wait, there is room to say what for.
+  const waits = all.filter(({ waiting }) => waiting.size > 0).length;
+  const room = Math.max(1, Math.floor((height - 1) / 3), height - 1 - 2 * waits);
+  const stages = mostRelevant(all, Math.min(room, wanted));
   const nameWidth = Math.min(30, Math.max(0, ...stages.map(({ id }) => id.length)));
-  const hidden = view.size - stages.length;
+  const hidden = all.length - stages.length;
 
   // Running stages are the first to get the lines that are left over.
   let spare = height - stages.length - (hidden ? 1 : 0);
@@ -47,9 +52,16 @@ function runningFirst(a: StageView, b: StageView): number {
   return Number(b.status === "running") - Number(a.status === "running");
 }
 
-/** The running stages and then the latest, in their own order. */
+/** The stages that wait, the other running ones, those whose undo failed, and then the latest, in their own order. */
 function mostRelevant(stages: StageView[], count: number): StageView[] {
-  const kept = new Set(stages.toReversed().sort(runningFirst).slice(0, count));
+  const rank = ({ status, waiting, undo }: StageView): number =>
+    status === "running" ? 2 + Math.sign(waiting.size) : Number(undo?.outcome === "failed");
+  const kept = new Set(
+    stages
+      .toReversed()
+      .sort((a, b) => rank(b) - rank(a))
+      .slice(0, count),
+  );
   return stages.filter((stage) => kept.has(stage));
 }
 
@@ -66,10 +78,11 @@ function detail(runId: string, stage: StageView, count: number, { columns, color
     answer ? plainText(tail(answer, count * width)).trimEnd() : reasoning && colors.dim(reasoning),
     ...(last?.citations ?? []).slice(-3).map((citation) => colors.dim(oneLine(source(citation), width))),
     ...stage.warnings.slice(-1).map(({ message }) => colors.yellow(oneLine(message, 500))),
-    ...[...stage.waiting.values()].flatMap(({ approvalId, question }) => [
-      colors.yellow(oneLine(plainJson(question), 500)),
-      answerCommand(runId, approvalId),
-    ]),
+    ...[...stage.waiting.values()].flatMap((wait) => {
+      const { what, command } = waitInWords(runId, wait, 500);
+      return [colors.yellow(what), command];
+    }),
+    stage.undo?.message ? colors.red(oneLine(stage.undo.message, 500)) : "",
     stage.error ? colors.red(oneLine(stage.error.message, 500)) : "",
   ];
   return wrap(paragraphs.filter(Boolean).join("\n"), width).slice(-count);

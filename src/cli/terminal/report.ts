@@ -1,6 +1,6 @@
 import type { StageView } from "../../client/run-view.js";
 import { oneLine, plainJson, plainText } from "./plain-text.js";
-import { answerCommand, type Colors, counted, source, stageHeading, tokens } from "./wording.js";
+import { type Colors, counted, source, stageHeading, tokens, waitInWords } from "./wording.js";
 
 /** All that is known of a stage, as `restage show` prints it. */
 export function stageReport(runId: string, stage: StageView, now: number, colors: Colors): string {
@@ -29,10 +29,10 @@ export function stageReport(runId: string, stage: StageView, now: number, colors
       ];
     }),
     ...stage.warnings.map(({ code, message }) => colors.yellow(plainText(`${code}: ${message}`))),
-    ...[...stage.waiting.values()].flatMap(({ approvalId, question }) => [
-      colors.yellow(`asks ${plainJson(question)}`),
-      `Answer with: ${answerCommand(runId, approvalId)}`,
-    ]),
+    ...[...stage.waiting.values()].flatMap((wait) => {
+      const { what, how, command } = waitInWords(runId, wait);
+      return [colors.yellow(what), `${how}: ${command}`];
+    }),
     stage.error ? colors.red(plainText(`${stage.error.code}: ${stage.error.message}`)) : "",
   ];
   return [stageHeading(stage, now, colors), ...lines.filter(Boolean).map(indent)].join("\n");
