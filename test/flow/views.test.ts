@@ -52,13 +52,14 @@ test("watch, show and the Web UI's summary tell of rounds, sleeps, events and a 
 }) => {
   const cli = (...args: string[]) => restage(args, { env: rig.env });
   await rig.serve([order]);
-  const run = await rig.client.start(order, 0, { id: `order-${rig.taskQueue}` });
+  const run = await rig.client.start(order, 0, { id: `order-${rig.taskQueue}`, tags: { tenant: "acme" } });
   const watch = launch(["watch", run.id], { env: rig.env });
   await watch.prints(`paid: waits for an event. Send it with: restage send ${run.id} paid --value JSON`);
   await expect.poll(watch.output).toMatch(/rest: sleeps until \d{4}-.*Z\n/);
 
   const [open, refused] = await Promise.all([cli("show", run.id), cli("send", run.id, "paid", "--value", '"five"')]);
   expect(open.stdout).toMatch(/✓ refine .* 2 rounds/);
+  expect(open.stdout).toContain("Tags: tenant=acme");
   expect(open.stdout).toMatch(/z rest .*sleeps until/);
   expect(open.stdout).toMatch(/\? paid .*\n +waits for an event\n +Send it with: restage send/);
   expect(open.stdout).not.toContain("restage answer");
@@ -67,6 +68,7 @@ test("watch, show and the Web UI's summary tell of rounds, sleeps, events and a 
   const { currentDetails } = await handle.query<{ currentDetails: string }>("__temporal_workflow_metadata");
   expect(currentDetails).toContain("**Waiting for an event:** `paid`");
   expect(currentDetails).toContain("`refine` completed · round 2 of at most 1000");
+  expect(currentDetails).toContain("**Tags:** `tenant=acme`");
   expect(currentDetails).not.toContain("an answer");
 
   expect((await cli("send", run.id, "paid", "--value", "5")).stdout).toBe("Sent paid.");

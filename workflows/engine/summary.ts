@@ -27,6 +27,8 @@ function describeStage({ plan, report, rounds }: StageState): string {
 /** The run as Markdown, for the Web UI. It is a list, since the UI's pane cuts a table off. */
 export function summaryOf(run: RunState): string {
   const lines = [`${code(run.pipeline)} version ${code(run.plan?.version)}`, ""];
+  const tags = Object.entries(run.tags ?? {}).map(([name, value]) => code(`${name}=${value}`));
+  if (tags.length > 0) lines.push(`**Tags:** ${tags.join(", ")}`, "");
   const waits = [...run.waiting.values()];
   const questions = waits.filter(({ event }) => !event).map(({ approvalId }) => code(approvalId));
   const events = waits.filter(({ event }) => event).map(({ approvalId }) => code(approvalId));

@@ -1,5 +1,5 @@
 import { readFailedUndos } from "../../client/failed-undos.js";
-import { connect, type RestageClient, type Run, StageError } from "../../client/index.js";
+import { connect, type RestageClient, type Run, StageError, type Tags } from "../../client/index.js";
 import { watchLargeMapWaits } from "../../client/large-map-waits.js";
 import { planOf } from "../../client/run-view.js";
 import type { RunState } from "../../protocol/state/run-state.js";
@@ -16,17 +16,18 @@ interface RunOptions {
   id?: string;
   tokenBudget?: number;
   pipelineVersion?: string;
+  tag?: Tags;
   detach?: boolean;
 }
 
 export async function run(pipeline: string, options: RunOptions): Promise<number> {
-  const { id, tokenBudget, pipelineVersion: version } = options;
+  const { id, tokenBudget, pipelineVersion: version, tag: tags } = options;
   const input = await readJson("--input", options.input);
   const display = openDisplay(process.stderr);
   await using client = await connect({ onNoWorker: (message) => display.note(oneLine(message)) });
   return await afterStart(
     client,
-    await client.start(pipeline, input, { id, tokenBudget, version, live: true }),
+    await client.start(pipeline, input, { id, tokenBudget, version, tags, live: true }),
     display,
     options,
   );

@@ -31,7 +31,9 @@ export async function show(runId: string, { json }: { json?: boolean }): Promise
   const now = status.closedAt ?? Date.now();
   const pipeline = status.version === undefined ? status.pipeline : `${status.pipeline}@${status.version}`;
   const facts = [pipeline, status.state, duration(now - status.startedAt), tokens(status.usage)];
-  console.log(`${colors.bold(oneLine(status.id))}  ${oneLine(facts.join(" · "))}\n`);
+  console.log(`${colors.bold(oneLine(status.id))}  ${oneLine(facts.join(" · "))}`);
+  const tags = Object.entries(status.tags).map(([name, value]) => `${name}=${value}`);
+  console.log(tags.length > 0 ? `${oneLine(`Tags: ${tags.join(", ")}`)}\n` : "");
   const stages = withLastRounds(view, MAX_ROUNDS_SHOWN);
   for (const stage of stages) console.log(stageReport(run.id, stage, now, colors));
   if (stages.length < view.size) {
