@@ -87,11 +87,11 @@ export async function runProgram(argv: string[]): Promise<number> {
 
   program
     .command("ls")
-    .description("list runs, and what waits for an answer")
+    .description("list runs, and what waits for an answer or an event")
     .option("--limit <count>", "how many to list", count, 20)
     .addOption(tagOption("only the runs with this tag"))
     .option("--state <state>", "running, completed, failed, cancelled, terminated or timed_out")
-    .option("--waiting", "only the runs that wait for an answer")
+    .option("--waiting", "only the runs that wait for an answer or an event")
     .option("--json", "print JSON")
     .action(lazily(async () => (await import("./commands/ls.js")).ls));
 

@@ -81,7 +81,6 @@ test("watch, show and the Web UI's summary tell of rounds, sleeps, events and a 
   expect(stderr).toContain('The undo of "charge" failed (error): the bank is shut');
   const closed = (await cli("show", run.id)).stdout;
   expect(closed).toMatch(/↩ reserve +undone[\s\S]*! charge +undo failed[\s\S]*The undo of "charge" failed/);
-  if (process.env.LOOK) console.log(open.stdout, closed, watch.output(), currentDetails);
 });
 
 test("waits deep in a large map show on the parent, and any Temporal client reaches them through it", async ({
