@@ -87,11 +87,11 @@ export async function runProgram(argv: string[]): Promise<number> {
 
   program
     .command("ls")
-    .description("list runs, and what waits for an answer")
+    .description("list runs, and what waits for an answer or an event")
     .option("--limit <count>", "how many to list", count, 20)
     .addOption(tagOption("only the runs with this tag"))
     .option("--state <state>", "running, completed, failed, cancelled, terminated or timed_out")
-    .option("--waiting", "only the runs that wait for an answer")
+    .option("--waiting", "only the runs that wait for an answer or an event")
     .option("--json", "print JSON")
     .action(lazily(async () => (await import("./commands/ls.js")).ls));
 
@@ -109,6 +109,14 @@ export async function runProgram(argv: string[]): Promise<number> {
     .argument("<approval>", "the id that `restage ls` shows, or for a stage's first question its name")
     .requiredOption("--value <json>", JSON_SOURCE)
     .action(lazily(async () => (await import("./commands/steer.js")).answer));
+
+  program
+    .command("send")
+    .description("send an outside event to a run")
+    .argument("<run>", RUN)
+    .argument("<name>", "the name of an eventStage, or its path in a child, such as each[3]/paid")
+    .option("--value <json>", JSON_SOURCE, "null")
+    .action(lazily(async () => (await import("./commands/steer.js")).send));
 
   program
     .command("rerun")
