@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { EXIT } from "./exit-codes.js";
 import { useProxy } from "./worker/use-proxy.js";
+import { tagOption } from "./tag-option.js";
 
 const FILE = "a .ts, .js or .mjs module that exports pipelines";
 const RUN = "the run's id";
@@ -67,6 +68,7 @@ export async function runProgram(argv: string[]): Promise<number> {
     .requiredOption("--input <json>", JSON_SOURCE)
     .option("--id <id>", "the run's id; one that is running or has completed is not started again")
     .option("--token-budget <tokens>", "make no new model call once this many tokens are spent", count)
+    .addOption(tagOption("a tag of the run"))
     .option("--pipeline-version <version>", "run this version of the pipeline")
     .option("--detach", "print the run's id and do not wait")
     .action(lazily(async () => (await import("./commands/run.js")).run));
@@ -87,9 +89,11 @@ export async function runProgram(argv: string[]): Promise<number> {
 
   program
     .command("ls")
-    .description("list runs, and what waits for an answer")
+    .description("list runs, and what waits for an answer or an event")
     .option("--limit <count>", "how many to list", count, 20)
-    .option("--waiting", "only the runs that wait for an answer")
+    .addOption(tagOption("only the runs with this tag"))
+    .option("--state <state>", "running, completed, failed, cancelled, terminated or timed_out")
+    .option("--waiting", "only the runs that wait for an answer or an event")
     .option("--json", "print JSON")
     .action(lazily(async () => (await import("./commands/ls.js")).ls));
 
@@ -107,6 +111,14 @@ export async function runProgram(argv: string[]): Promise<number> {
     .argument("<approval>", "the id that `restage ls` shows, or for a stage's first question its name")
     .requiredOption("--value <json>", JSON_SOURCE)
     .action(lazily(async () => (await import("./commands/steer.js")).answer));
+
+  program
+    .command("send")
+    .description("send an outside event to a run")
+    .argument("<run>", RUN)
+    .argument("<name>", "the name of an eventStage, or its path in a child, such as each[3]/paid")
+    .option("--value <json>", JSON_SOURCE, "null")
+    .action(lazily(async () => (await import("./commands/steer.js")).send));
 
   program
     .command("rerun")

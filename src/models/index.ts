@@ -5,8 +5,10 @@ export type { ModelOptions } from "./built-in-model.js";
 export { type ChatCompletionsOptions, chatCompletions } from "./chat-completions/index.js";
 export { type CommandOptions, command } from "./command.js";
 export { type JsonSchema, jsonSchema } from "./json-schema.js";
+export type { KeyFunction } from "./key-function.js";
 export type {
   BackgroundResponses,
+  CallContext,
   FunctionTool,
   HostedTool,
   LlmRequest,

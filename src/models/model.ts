@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { Tags, TagsContext } from "../protocol/tags.js";
 import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import type { JsonSchema } from "./json-schema.js";
@@ -15,7 +16,7 @@ export type ModelName =
   | "gpt-4o-mini"
   | (string & {});
 
-export interface ToolContext {
+export interface ToolContext extends TagsContext {
   signal: AbortSignal;
   /** The same for every execution of one call. Hand it to whatever the tool changes. */
   idempotencyKey: string;
@@ -54,7 +55,9 @@ export interface LlmRequest<T = string> {
   maxOutputTokens?: number;
   /** Helps the provider send requests with one prefix to one cache. */
   cacheKey?: string;
-  /** Tags for the stored response, where the provider has them. */
+  /** The run's tags, for an `apiKey` function and for tools. They are not sent to the provider. */
+  tags?: Tags;
+  /** Labels for the stored response, where the provider has them. */
   metadata?: Record<string, string>;
   /** Further fields for the provider's own request, such as `temperature`. */
   providerOptions?: Record<string, unknown>;
@@ -99,7 +102,10 @@ export interface LlmResponse<T = string> {
   rawResponseId?: string;
 }
 
-interface WatchOptions {
+/** Whose call it is, for a model whose key depends on the run. */
+export type CallContext = Pick<LlmRequest, "tags" | "signal">;
+
+interface WatchOptions extends CallContext {
   signal: AbortSignal;
   onTextDelta: (delta: string) => void;
   onReasoningDelta?: (delta: string) => void;
@@ -115,12 +121,12 @@ export interface BackgroundResponses {
    * the provider cannot find the response, which may pass: Restage then asks again for a while.
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
-  cancel(responseId: string): Promise<"missing" | undefined | void>;
+  cancel(responseId: string, context?: CallContext): Promise<"missing" | undefined | void>;
   /**
    * Asks once whether attaching could give an answer. False when the response is gone, was cancelled or failed, or this
    * key may not read it. It rejects when the provider does not say.
    */
-  isReadable?(responseId: string): Promise<boolean>;
+  isReadable?(responseId: string, context?: CallContext): Promise<boolean>;
   /** Reads the chunks that `onTextDelta` gets, from the start. It may end early, and it changes nothing. */
   watch?(responseId: string, options: WatchOptions): Promise<void>;
 }
@@ -140,7 +146,7 @@ export interface Model {
   readonly name?: string;
   /** For traces, as OpenTelemetry's `gen_ai.provider.name`. */
   readonly provider?: string;
-  /** The most calls that one worker keeps in flight to models of this name. Default: no limit. */
+  /** The most calls that one worker keeps in flight to models of this name, for each key. Default: no limit. */
   readonly concurrency?: number;
   /** False if the model ignores `previousResponseId`. A stage then refuses to ask it without the conversation. */
   readonly keepsResponses?: boolean;
@@ -148,6 +154,8 @@ export interface Model {
   readonly background?: BackgroundResponses;
   /** Lets any worker find the model that made a saved response, wherever it now stands in its stage's list. */
   account?(salt: string): ModelAccount;
+  /** Present when the key depends on the run: the account that a call would be billed to now. */
+  currentAccount?(salt: string, context: CallContext): Promise<ModelAccount | undefined>;
   respond(request: LlmRequest<unknown>): Promise<LlmResponse<unknown>>;
 }
 
