@@ -7,6 +7,7 @@ import type { OpenApproval } from "../protocol/state/approvals.js";
 import { newRunState } from "../protocol/state/run-state.js";
 import { MEMO } from "../protocol/wire.js";
 import { readRun } from "../temporal/history-entries.js";
+import { abortable } from "../temporal/retries.js";
 import { describeIfOpen, ignoreNotFound, type OpenRun, openRunsOf, REQUESTS_AT_ONCE } from "./open-runs.js";
 
 /** A wait under the path by which the run at the top takes its answer or event, and when its stage began. */
@@ -75,7 +76,7 @@ export function watchLargeMapWaits(client: Client, runId: string, listener: (wai
     for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(LONGEST_PAUSE_MS, pause * 1.25)) {
       const began = Date.now();
       // An outage is for the reader of the run's events to report. The next look tries again.
-      const waits = await client.withAbortSignal(signal, look).catch(() => undefined);
+      const waits = await abortable(client, signal, look).catch(() => undefined);
       signal.throwIfAborted();
       if (waits) listener(waits);
       // A wide map is dear to look at, so looking takes at most a fifth of the time.

@@ -146,7 +146,8 @@ plainTest("a frame shows only a loop's latest round, and says what to type howev
     names.map((name) => ({ wait: { approvalId: name, stageId: name, question: null, event: true }, since: 0 })),
   );
   const drawn = frame("r", view, screen);
-  expect(drawn).toContain("restage send r 'each[499]/paid' --value JSON");
+  expect(drawn).toContain("restage send r 'each[0]/paid' --value JSON");
+  expect(drawn).toMatch(/497 waiting: restage show r\n● refine/);
   expect(drawn.split("\n").length).toBeLessThan(screen.rows);
 });
 

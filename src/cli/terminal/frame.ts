@@ -1,6 +1,6 @@
 import wrapAnsi from "wrap-ansi";
 import type { RunView, StageView } from "../../client/run-view.js";
-import { oneLine, plainJson, plainText } from "./plain-text.js";
+import { oneLine, plainJson, plainText, shellWord } from "./plain-text.js";
 import { withLastRounds } from "./rounds.js";
 import { type Colors, source, stageHeading, waitInWords } from "./wording.js";
 
@@ -18,15 +18,17 @@ const MAX_TEXT_LINES = 12;
 export function frame(runId: string, view: RunView, screen: Screen): string {
   const height = Math.max(2, screen.rows - 2);
   const all = withLastRounds(view, 1);
-  const running = all.filter(({ status }) => status === "running").length;
+  // A wait takes three lines, and hundreds of a map's items may wait, so waits get half of the screen at most.
+  const waits = all.filter(isWaiting);
+  const surplus = new Set(waits.slice(Math.max(1, Math.floor(height / 6))));
+  const candidates = all.filter((stage) => !surplus.has(stage));
+  const running = candidates.filter(({ status }) => status === "running").length;
+  const room = Math.max(1, height - 1 - 2 * (waits.length - surplus.size));
   // Stages that have ended give way to the text of those that have not.
-  const wanted = Math.max(running, running ? height >> 1 : height);
-  // However many stages wait, there is room to say what for.
-  const waits = all.filter(({ waiting }) => waiting.size > 0).length;
-  const room = Math.max(1, Math.floor((height - 1) / 3), height - 1 - 2 * waits);
-  const stages = mostRelevant(all, Math.min(room, wanted));
+  const stages = mostRelevant(candidates, Math.min(room, Math.max(running, running ? height >> 1 : height)));
   const nameWidth = Math.min(30, Math.max(0, ...stages.map(({ id }) => id.length)));
   const hidden = all.length - stages.length;
+  const more = `… ${hidden} more${surplus.size > 0 ? `, ${surplus.size} waiting: restage show ${shellWord(runId)}` : ""}`;
 
   // Running stages are the first to get the lines that are left over.
   let spare = height - stages.length - (hidden ? 1 : 0);
@@ -40,12 +42,16 @@ export function frame(runId: string, view: RunView, screen: Screen): string {
   }
 
   return [
-    ...(hidden ? [screen.colors.dim(`… ${hidden} more`)] : []),
+    ...wrap(hidden ? screen.colors.dim(more) : "", screen.columns).slice(0, 1),
     ...stages.flatMap((stage) => [
       wrap(stageHeading(stage, screen.now, screen.colors, nameWidth), screen.columns)[0],
       ...(details.get(stage) ?? []).map((line) => INDENT + line),
     ]),
   ].join("\n");
+}
+
+function isWaiting({ waiting }: StageView): boolean {
+  return waiting.size > 0;
 }
 
 function runningFirst(a: StageView, b: StageView): number {
