@@ -69,6 +69,7 @@ test("watch, show and the Web UI's summary tell of rounds, sleeps, events and a 
   expect(currentDetails).toContain("**Waiting for an event:** `paid`");
   expect(currentDetails).toContain("`refine` completed · round 2 of at most 1000");
   expect(currentDetails).toContain("**Tags:** `tenant=acme`");
+  expect(currentDetails).toMatch(/`rest` running · sleeps until \d{4}-/);
   expect(currentDetails).not.toContain("an answer");
 
   expect((await cli("send", run.id, "paid", "--value", "5")).stdout).toBe("Sent paid.");

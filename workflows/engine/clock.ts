@@ -25,6 +25,8 @@ export class Clock {
    */
   wait(isWoken: () => boolean, deadline: number, summary: string): Promise<boolean> {
     const { skippedMs } = this;
+    // Temporal can take a second over even the shortest timer, and a test has skipped time in order not to wait.
+    if (skippedMs > 0 && deadline <= this.now()) return Promise.resolve(isWoken());
     const wait = { deadline };
     const hasNews = (): boolean => isWoken() || this.skippedMs !== skippedMs;
     const waiting = condition(hasNews, Math.max(1, deadline - this.now()), { summary });

@@ -9,12 +9,13 @@ function code(text: string | undefined): string {
   return text ? `\`${clip(text, 100).replace(/[`|\\\r\n]/g, "?")}\`` : "";
 }
 
-function describeStage({ plan, report, rounds }: StageState): string {
+function describeStage({ plan, report, rounds, sleepsUntil }: StageState): string {
   const { status, attempts, responseId, usage, error, reused, undo } = report;
   const facts = [
     reused ? "reused" : status,
     undo && (undo === "failed" ? "undo failed" : "undone"),
     plan.kind === "child" && plan.loop && rounds > 0 && `round ${rounds} of at most ${plan.loop.maxRounds}`,
+    status === "running" && sleepsUntil !== undefined && `sleeps until ${new Date(sleepsUntil).toISOString()}`,
     code(error?.code),
     attempts > 0 && `attempt ${attempts}`,
     usage && `${totalTokens(usage)}${usage.unknown ? "+" : ""} tokens`,

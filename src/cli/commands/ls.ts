@@ -34,7 +34,7 @@ export async function ls(options: LsOptions): Promise<number> {
 function table(runs: RunSummary[], now: number): string {
   const showsTags = runs.some(({ tags }) => Object.keys(tags).length > 0);
   const rows = new Table({
-    head: ["RUN", "PIPELINE", "STATE", "STARTED", "TOOK", ...(showsTags ? ["TAGS"] : []), "WAITS FOR AN ANSWER TO"],
+    head: ["RUN", "PIPELINE", "STATE", "STARTED", "TOOK", ...(showsTags ? ["TAGS"] : []), "WAITS FOR"],
     chars: NO_BORDERS,
     style: { head: [], border: [], "padding-left": 0, "padding-right": 2 },
   });

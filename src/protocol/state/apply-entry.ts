@@ -168,6 +168,7 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
       emit({ kind: "stage:event-awaited" });
       break;
     case "sleeping":
+      stage.sleepsUntil = fact.until;
       emit({ kind: "stage:sleep", until: fact.until });
       break;
     case "undo":

@@ -73,6 +73,8 @@ export interface StageState {
   itemKeys: string[];
   /** For a loop: how many rounds have been given their input. */
   rounds: number;
+  /** For a sleep: when it ends, in epoch milliseconds. */
+  sleepsUntil?: number;
 }
 
 /** A response that nobody will read, and that should be cancelled. */
