@@ -69,6 +69,7 @@ test("watch, show and the Web UI's summary tell of rounds, sleeps, events and a 
   expect(currentDetails).toContain("**Waiting for an event:** `paid`");
   expect(currentDetails).toContain("`refine` completed · round 2 of at most 1000");
   expect(currentDetails).toContain("**Tags:** `tenant=acme`");
+  expect(currentDetails).toMatch(/`rest` running · sleeps until \d{4}-/);
   expect(currentDetails).not.toContain("an answer");
 
   expect((await cli("send", run.id, "paid", "--value", "5")).stdout).toBe("Sent paid.");
@@ -146,7 +147,8 @@ plainTest("a frame shows only a loop's latest round, and says what to type howev
     names.map((name) => ({ wait: { approvalId: name, stageId: name, question: null, event: true }, since: 0 })),
   );
   const drawn = frame("r", view, screen);
-  expect(drawn).toContain("restage send r 'each[499]/paid' --value JSON");
+  expect(drawn).toContain("restage send r 'each[0]/paid' --value JSON");
+  expect(drawn).toMatch(/497 waiting: restage show r\n● refine/);
   expect(drawn.split("\n").length).toBeLessThan(screen.rows);
 });
 
