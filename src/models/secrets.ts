@@ -79,6 +79,8 @@ export class AnswerScrubber {
 
   /** Passes chunks on unchanged, but holds them while they end in part of a credential. They join to `text()`. */
   stream(emit: (delta: string) => void): { push(delta: string): void; end(): void } {
+    if (this.#credentials.length === 0) return { push: emit, end() {} };
+    const heads = this.#credentials.map((value) => value.slice(0, KEPT + 1));
     let tail = "";
     let held: string[] = [];
     const release = (last: boolean) => {
@@ -92,6 +94,13 @@ export class AnswerScrubber {
     };
     return {
       push(delta) {
+        // Nearly every chunk holds not even the start of a credential, and so needs no more than this search.
+        const recent = tail + delta;
+        if (held.length === 0 && !heads.some((head) => recent.includes(head))) {
+          tail = recent.slice(-KEPT);
+          emit(delta);
+          return;
+        }
         held.push(delta);
         release(false);
       },

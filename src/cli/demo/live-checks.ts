@@ -116,7 +116,10 @@ async function cancel(signal: AbortSignal): Promise<Finding[]> {
     await sleep(250);
     response = await read();
   }
-  const again = await model.background?.cancel(id).catch((error: unknown) => failed(CANCEL_AGAIN, error));
+  const again = await model.background?.cancel(id).then(
+    (reply) => judged(CANCEL_AGAIN, reply !== "missing", "the provider could not find it"),
+    (error: unknown) => failed(CANCEL_AGAIN, error),
+  );
   return [
     judged(CANCEL, response.status === "cancelled", `its status is ${response.status}`),
     again ?? { assumption: CANCEL_AGAIN, outcome: "confirmed" },
