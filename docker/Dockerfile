@@ -1,12 +1,12 @@
 # Debian, not Alpine: the Temporal worker's native core needs glibc.
-FROM node:22.20.0-bookworm-slim AS build
+FROM node:26-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
 RUN node scripts/build.mjs && npm prune --omit=dev --ignore-scripts
 
-FROM node:22.20.0-bookworm-slim
+FROM node:26-bookworm-slim
 # The native core checks Temporal Cloud's certificate against the system's roots.
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
 WORKDIR /app

@@ -97,7 +97,7 @@ async function fromGit() {
   await git("commit", "--no-gpg-sign", "--message", "Snapshot");
 
   const cwd = project("git", "module");
-  await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms", "@types/node@20"], { cwd });
+  await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms", "@types/node@26"], { cwd });
   // `tsc --init` asks for declarations, which need a public name for every type that a file exports.
   cpSync("examples", join(cwd, "examples"), { recursive: true, filter: (path) => !path.includes("browser") });
   const tsc = resolve("node_modules/.bin/tsc");

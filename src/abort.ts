@@ -30,10 +30,7 @@ export async function untilAborted<T>(
   signal: AbortSignal,
   work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>),
 ): Promise<T> {
-  let reject: (reason: unknown) => void = () => {};
-  const aborted = new Promise<never>((_, rejectAborted) => {
-    reject = rejectAborted;
-  });
+  const { promise: aborted, reject } = Promise.withResolvers<never>();
   if (signal.aborted) reject(signal.reason);
   using _listener = addAbortListener(signal, () => reject(signal.reason));
   const start = async (): Promise<T> => {

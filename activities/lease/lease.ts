@@ -116,7 +116,7 @@ export class Lease {
 
   private async beatWhileNeeded(): Promise<void> {
     const beganAt = Date.now();
-    for (let hasBeaten = false; this.isOpen; ) {
+    for (let hasBeaten = false; this.isOpen;) {
       const beatAt = Date.now();
       const carried = this.joiners.length;
       const outcome = await this.beat();

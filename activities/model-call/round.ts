@@ -38,7 +38,7 @@ export async function runModelRound(
   const reused = await reuseEarlierWork(round, journal);
   if (reused) return reused;
 
-  for (let heard = { signs: 0, at: Date.now() }; ; ) {
+  for (let heard = { signs: 0, at: Date.now() }; ;) {
     const { phase } = journal.memory;
     if (phase.name === "sent" && phase.signsOfLife !== heard.signs)
       heard = { signs: phase.signsOfLife, at: Date.now() };

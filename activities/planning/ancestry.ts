@@ -109,7 +109,7 @@ async function compare(source: RerunSource, run: RunSnapshot | undefined, newRun
 /** A rerun names the run that it follows, and that one's history names the runs before it. */
 async function sourcesOfRoot(first: RerunSource | undefined, read: ReadRun): Promise<RerunSource[]> {
   const sources: RerunSource[] = [];
-  for (let older = first ? [first] : []; older[0] && sources.length < MAX_SOURCES; ) {
+  for (let older = first ? [first] : []; older[0] && sources.length < MAX_SOURCES;) {
     const { workflowId, runId, scope, from, restart } = older[0];
     sources.push({ workflowId, runId, scope, from, restart });
     const run = await read(older[0]);

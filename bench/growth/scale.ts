@@ -1,5 +1,5 @@
 import { execa } from "execa";
-import { CLI, node24 } from "../harness/programs.js";
+import { CLI } from "../harness/programs.js";
 import { timed } from "../harness/waiting.js";
 import { figure, tableHead, tableLine } from "../report/table.js";
 import { checkOutput, JOBS, type Job, withJobWorker } from "./jobs.js";
@@ -18,7 +18,7 @@ export type Feature = keyof typeof FEATURES;
 /** Times each feature at its usual size and at ten times that. Growth above 10× is faster than the job's own. */
 export function scale(features: Feature[], quick: boolean): Promise<void> {
   return withJobWorker(900_000, async (client, { env }) => {
-    const node = await node24();
+    const node = process.execPath;
     const ways = {
       async "`start`, `result`"(job: Job) {
         return (await (await client.start(job.pipeline, job.input)).result()).output;

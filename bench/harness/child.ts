@@ -2,7 +2,6 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
-import { node24 } from "./programs.js";
 
 export interface Child<Methods extends Record<string, (...args: never[]) => unknown>> extends AsyncDisposable {
   call<Name extends keyof Methods>(
@@ -31,7 +30,6 @@ export async function startChild<Methods extends Record<string, (...args: never[
   env: Record<string, string> = {},
 ): Promise<Child<Methods>> {
   const child = fork(fileURLToPath(new URL(script, import.meta.url)), args, {
-    execPath: await node24(),
     execArgv: ["--expose-gc"],
     env: { ...process.env, ...env },
     silent: true,

@@ -1,7 +1,6 @@
 import { networkInterfaces } from "node:os";
 import { execa } from "execa";
 import { findTemporalCli } from "../../src/testing/temporal-cli.js";
-import { node24 } from "./programs.js";
 
 const UNSHARE = [
   "--map-root-user",
@@ -32,7 +31,7 @@ export async function rerunOnLoopback(): Promise<number> {
     return 1;
   }
   // Nothing can be installed from in there.
-  await Promise.all([node24(), findTemporalCli()]);
+  await findTemporalCli();
   const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   const { exitCode = 1 } = await execa("unshare", [...UNSHARE, ...command], { stdio: "inherit", reject: false });
   return exitCode;

@@ -2,7 +2,6 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
-import { condaPrefix } from "../../src/testing/conda.js";
 
 /** A path in the repository. */
 export function inRepository(path: string): string {
@@ -10,15 +9,6 @@ export function inRepository(path: string): string {
 }
 
 export const CLI = inRepository("dist/src/cli/main.js");
-
-/** `@temporalio/ai-sdk` does not run on Node 20, and a comparison needs one Node for all. */
-export async function node24(): Promise<string> {
-  if (process.versions.node.startsWith("24.")) return process.execPath;
-  const prefix = await condaPrefix("node24", ["nodejs=24"]);
-  if (!prefix)
-    throw new Error("The benchmarks need Node 24. Run them with it, or put micromamba or conda on the PATH.");
-  return join(prefix, "bin", "node");
-}
 
 function isStale(output: string, ...sources: string[]): boolean {
   const modified = (path: string): number => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -48,5 +38,5 @@ export async function bundleWorkflows(contender: string, folder: string): Promis
   ].map(inRepository);
   if (!isStale(output, join(folder, "workflows.mjs"), ...shared)) return;
   console.error(`Bundling the workflows of ${contender}.`);
-  await execa(await node24(), [inRepository("bench/harness/bundle-process.mjs"), join(folder, "worker.mjs"), output]);
+  await execa(process.execPath, [inRepository("bench/harness/bundle-process.mjs"), join(folder, "worker.mjs"), output]);
 }

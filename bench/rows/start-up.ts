@@ -1,7 +1,7 @@
 import { execa } from "execa";
 import { ALL_CONTENDERS } from "../harness/contenders.js";
 import { withDeployment } from "../harness/deployment.js";
-import { CLI, inRepository, node24 } from "../harness/programs.js";
+import { CLI, inRepository } from "../harness/programs.js";
 import { medianOf, timed } from "../harness/waiting.js";
 import type { Row } from "./row.js";
 
@@ -34,7 +34,7 @@ export const startUp: Row = {
         });
       });
       if (contender !== "restage") return { "worker ready (ms)": ready };
-      const node = await node24();
+      const node = process.execPath;
       return {
         "worker ready (ms)": ready,
         "`restage worker` ready (ms)": await medianOf(times, () => timeWorkerCommand(node, env)),

@@ -42,7 +42,7 @@ export async function* readCsvRecords(file: TextFile, dialect: Dialect): AsyncGe
 
 async function untilQuotesPair(first: Line, next: () => Promise<Line | undefined>): Promise<Line[]> {
   const lines = [first];
-  for (let quotes = countQuotes(first), size = 0; quotes % 2 === 1 && size < MAX_RECORD_CHARACTERS; ) {
+  for (let quotes = countQuotes(first), size = 0; quotes % 2 === 1 && size < MAX_RECORD_CHARACTERS;) {
     const line = await next();
     if (!line) break;
     lines.push(line);

@@ -1,7 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
-// Node 20's own decoder reads windows-1252 as latin1, which loses € and curly quotes.
-import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding.js";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 
 export interface TextFile {
   path: string;
@@ -46,7 +45,7 @@ export async function* readLines(file: TextFile): AsyncGenerator<Line> {
 }
 
 async function* utf8Chunks({ path, encoding = "utf-8" }: TextFile): AsyncGenerator<Buffer> {
-  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let decoder: TextDecoder | undefined;
   for await (const chunk of createReadStream(path, { highWaterMark: 16_384 })) {
     decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? encoding, { fatal: true });
     yield decoder.encoding === "utf-8" ? chunk : Buffer.from(decoder.decode(chunk, { stream: true }));

@@ -2,8 +2,8 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { EXIT } from "./exit-codes.js";
-import { useProxy } from "./worker/use-proxy.js";
 import { tagOption } from "./tag-option.js";
+import { useProxy } from "./worker/use-proxy.js";
 
 const FILE = "a .ts, .js or .mjs module that exports pipelines";
 const RUN = "the run's id";

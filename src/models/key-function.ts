@@ -3,7 +3,7 @@ import { scopedAbort, untilAborted } from "../abort.js";
 import { StageError } from "../protocol/stage-error.js";
 import { NO_TAGS, type TagsContext } from "../protocol/tags.js";
 import { messageOf } from "../protocol/text.js";
-import type { BackgroundResponses, CallContext, LlmRequest, TypedModel } from "./model.js";
+import type { BackgroundResponses, CallContext, LlmRequest, PlainRequest, TypedModel } from "./model.js";
 import { ModelError } from "./model-error.js";
 import type { ConnectionOptions } from "./openai/connection.js";
 import { unreadable } from "./openai/follow.js";
@@ -44,12 +44,13 @@ export function withKey(options: KeyedOptions, make: (connection: ConnectionOpti
     ...standIn,
     background: standIn.background && backgroundThrough(modelFor),
     currentAccount: async (salt, context) => (await modelFor(context)).account?.(salt),
-    async respond<T>(request: LlmRequest<T>) {
+    async respond<T>(request: LlmRequest<T> | PlainRequest) {
       const { resumeResponseId } = request;
       const model = await modelFor(request).catch((error: unknown) => {
         throw resumeResponseId && ModelError.is(error) ? unreadable(error, resumeResponseId) : error;
       });
-      return model.respond(request);
+      // Both overloads are one function, which takes either kind of request.
+      return model.respond(request as LlmRequest<T>);
     },
   };
 }

@@ -38,7 +38,7 @@ export function hasSource(part: Attachment): boolean {
 function toAttachment(part: Bytes | Attachment, index: number): Attachment {
   const { type, data, mediaType, filename } = Object(part);
   if (data instanceof Uint8Array && /^[\w.+-]+\/[\w.+-]+$/.test(mediaType)) {
-    const url = `data:${mediaType};base64,${Buffer.from(data).toString("base64")}`;
+    const url = `data:${mediaType};base64,${data.toBase64()}`;
     const [kind, subtype] = mediaType.split("/");
     return kind === "image"
       ? { type: "image", url }

@@ -1,6 +1,6 @@
 // How work, models and child runs are known. docs/architecture.md has the table.
-import { sha256 } from "@noble/hashes/sha2";
-import { bytesToHex } from "@noble/hashes/utils";
+import { sha256 } from "@noble/hashes/sha2.js";
+import { bytesToHex, utf8ToBytes } from "@noble/hashes/utils.js";
 import { jsonBytes } from "./json.js";
 import { clip } from "./text.js";
 
@@ -115,7 +115,7 @@ export function childScope(workflowId: string, firstRunId: string, isChild: bool
 export function childWorkflowId(scope: string, label: string, format: number): string {
   const id = `${scope}/${label}`;
   const fits = format === 1 ? jsonBytes(id) - 2 <= 1_000 : id.length <= 255;
-  return fits ? id : `${clip(scope, 100)}~${bytesToHex(sha256(scope)).slice(0, 24)}/${label}`;
+  return fits ? id : `${clip(scope, 100)}~${bytesToHex(sha256(utf8ToBytes(scope))).slice(0, 24)}/${label}`;
 }
 
 /** The workflow id of the descendant that these labels lead to, given the scope of the run's own children. */

@@ -120,7 +120,7 @@ test("reconnecting at every cursor gives the events of an unbroken read", async 
 
   async function oneAtATime() {
     const events = [];
-    for (let after: string | undefined; events.at(-1)?.kind !== "pipeline:end"; ) {
+    for (let after: string | undefined; events.at(-1)?.kind !== "pipeline:end";) {
       const stream = run.events({ after });
       for await (const event of stream) {
         events.push(event);

@@ -46,7 +46,7 @@ test("a loop ends when `until` holds, fails at maxRounds or takes the last outpu
     "count",
   ]);
   const reconnecting = [];
-  for (let after = ""; reconnecting.length < events.length; ) {
+  for (let after = ""; reconnecting.length < events.length;) {
     const stream = run.events({ after });
     for await (const event of stream) if (reconnecting.push(event)) break;
     after = stream.cursor;

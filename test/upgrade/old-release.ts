@@ -5,7 +5,6 @@ import { execa, execaNode } from "execa";
 /** Release 0.1.0. */
 const COMMIT = "c87a0a8";
 const ROOT = resolve(import.meta.dirname, "../..");
-/** Under `node_modules`, so that the old code finds its dependencies in this checkout's. */
 const CACHE = join(ROOT, "node_modules/.cache");
 
 async function build(folder: string) {
@@ -17,6 +16,7 @@ async function build(folder: string) {
   const draft = mkdtempSync(`${folder}-`);
   try {
     await execa("tar", ["-x"], { cwd: draft, input: archive.stdout });
+    await execa("npm", ["ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"], { cwd: draft });
     await execaNode("scripts/build.mjs", { cwd: draft, nodeOptions: [] });
     renameSync(draft, folder);
   } finally {
@@ -24,7 +24,7 @@ async function build(folder: string) {
   }
 }
 
-/** The folder of a built release 0.1. It holds a copy of this test's pipelines, in which "restage" means that release. */
+/** The folder of release 0.1, built with its own dependencies. It holds a copy of this test's pipelines, in which "restage" means that release. */
 export async function oldRelease(): Promise<string> {
   const folder = join(CACHE, `restage-${COMMIT}`);
   if (!existsSync(folder)) await build(folder);

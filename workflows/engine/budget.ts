@@ -68,7 +68,7 @@ export class Budget {
     const { parent, workflowId } = workflowInfo();
     const every = this.options.child?.reportEveryTokens;
     if (!parent || !every) return;
-    for (let told = 0; ; ) {
+    for (let told = 0; ;) {
       await condition(() => this.spent - told >= every);
       told = this.spent;
       await signalIfOpen(parent.workflowId, spentSignal.name, workflowId, told);

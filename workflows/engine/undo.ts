@@ -16,7 +16,7 @@ const FAILURES_NAMED = 3;
 
 /** All that the run knows of, with each stage after the stages that it needs. */
 export function undosOf(run: WorkflowRun): Undo[] {
-  const handed = groupBy(run.handedUndos.list, ({ path }) => stageOfPath(path));
+  const handed = Map.groupBy(run.handedUndos.list, ({ path }) => stageOfPath(path));
   return [...run.state.stages.values()].flatMap((stage) => ownUndo(run, stage) ?? handed.get(stage.plan.id) ?? []);
 }
 
@@ -43,10 +43,10 @@ export function undoAll(run: WorkflowRun, undos: Undo[]): Promise<SettledUndo[]>
   const settled: SettledUndo[] = [];
   let steps = 0;
   return CancellationScope.nonCancellable(async () => {
-    for (const [id, ofStage] of groupBy(undos.toReversed(), ({ path }) => stageOfPath(path))) {
+    for (const [id, ofStage] of Map.groupBy(undos.toReversed(), ({ path }) => stageOfPath(path))) {
       const { plan } = run.state.stages.get(id) ?? {};
       const isMap = plan?.kind === "child" && plan.map !== undefined;
-      const items = groupBy(ofStage, ({ path }) => (isMap ? indexOfPath(path) : 0)).values();
+      const items = Map.groupBy(ofStage, ({ path }) => (isMap ? indexOfPath(path) : 0)).values();
       const runner = async (): Promise<void> => {
         for (const item of items) {
           for (const undo of item) settled.push(undo.outcome ? undo : await settle(run, undoStep(id, ++steps), undo));
@@ -83,15 +83,4 @@ export function describeFailedUndos(undos: SettledUndo[]): string {
     .slice(0, FAILURES_NAMED)
     .map(({ path, error }) => `\nThe undo of "${path}" failed: ${error?.message}`);
   return named.join("") + (failed.length > FAILURES_NAMED ? `\nSo did ${failed.length - FAILURES_NAMED} more.` : "");
-}
-
-/** `Map.groupBy`, which Node 20 lacks. */
-function groupBy<Item, Key>(items: Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }

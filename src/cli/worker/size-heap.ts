@@ -3,7 +3,7 @@
 import { PerformanceObserver } from "node:perf_hooks";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 
-/** The young generation is two spaces of this size. Node 24 lets each grow to 64 MB. */
+/** The young generation is two spaces of this size. By default each may grow to 64 MB. */
 const SEMI_SPACE_MB = 8;
 /** How much the old generation may grow between two collections. V8 allows up to 300%. */
 const OLD_GROWTH_PERCENT = 20;

@@ -29,7 +29,7 @@ function leastHeights(root: JsonSchema): (schema: JsonSchema) => number {
     return schema.minItems ? 1 + item : 0;
   };
   height(root);
-  for (let changed = true; changed; ) {
+  for (let changed = true; changed;) {
     changed = false;
     for (const [ref, known] of ofRef) {
       const found = height(resolveRef(root, ref) ?? {});
