@@ -31,6 +31,7 @@ export const JOBS = {
     input: `${items}`,
     output: numbered(items, (index) => `item ${index}`),
   }),
+  loop: (rounds: number): Job => ({ pipeline: "loop", input: `${rounds}`, output: `${rounds}` }),
   payload: (bytes: number): Job => ({ pipeline: "chain-2", input: "x".repeat(bytes), output: "x".repeat(bytes) }),
   answer: (chunks: number, chunkMs = 0): Job => asking("answer", { chunks, chunkMs }),
   tools: (toolRounds: number): Job => asking("tools", { chunks: 10, toolRounds }),

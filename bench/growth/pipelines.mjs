@@ -1,5 +1,5 @@
 // The pipelines of `scale` and `soak`.
-import { llmStage, mapStage, pipeline, stage, tool } from "restage";
+import { llmStage, loopStage, mapStage, pipeline, stage, tool } from "restage";
 import { z } from "zod";
 import { chain, model, prompt } from "../contenders/restage/pipelines.mjs";
 
@@ -28,9 +28,18 @@ const each = mapStage("each", {
   pipeline: chain("item", 1, echo),
 });
 
+const again = loopStage("again", {
+  needs: { prompt },
+  pipeline: chain("round", 1, echo),
+  input: (_, last) => `${Number(last ?? 0) + 1}`,
+  until: (output, { prompt }) => output === prompt,
+  maxRounds: 1_000,
+});
+
 export default [
   ...GRAPH_SIZES.flatMap((size) => [chain(`chain-${size}`, size, echo), wide(size)]),
   from("map", each),
+  from("loop", again),
   from("answer", ask()),
   from("tools", ask({ tools: [turnPage], maxRounds: 500 })),
 ];

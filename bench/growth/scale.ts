@@ -8,6 +8,7 @@ export const FEATURES = {
   chain: { title: "Stages in a chain", usual: 20 },
   wide: { title: "Stages side by side", usual: 20 },
   map: { title: "Map items", usual: 50 },
+  loop: { title: "Loop rounds", usual: 20 },
   payload: { title: "Payload bytes, through two stages", usual: 150_000 },
   answer: { title: "Tokens in an instant answer", usual: 2_000 },
   tools: { title: "Tool rounds", usual: 10 },
@@ -18,14 +19,14 @@ export type Feature = keyof typeof FEATURES;
 /** Times each feature at its usual size and at ten times that. Growth above 10× is faster than the job's own. */
 export function scale(features: Feature[], quick: boolean): Promise<void> {
   return withJobWorker(900_000, async (client, { env }) => {
-    const node = process.execPath;
     const ways = {
       async "`start`, `result`"(job: Job) {
         return (await (await client.start(job.pipeline, job.input)).result()).output;
       },
       async "`restage run`"(job: Job) {
         const options = { env, input: JSON.stringify(job.input) };
-        return JSON.parse((await execa(node, [CLI, "run", job.pipeline, "--input", "-"], options)).stdout).output;
+        return JSON.parse((await execa(process.execPath, [CLI, "run", job.pipeline, "--input", "-"], options)).stdout)
+          .output;
       },
       async "a plain Temporal client"({ pipeline, input }: Job) {
         const options = { workflowId: crypto.randomUUID(), taskQueue: "restage", args: [input] };

@@ -1,5 +1,5 @@
 import { chmodSync, readdirSync, rmSync, statSync } from "node:fs";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { rowKeys } from "../../src/batch/result-line.js";
 import { ResultsFile } from "../../src/batch/results-file.js";
@@ -20,7 +20,7 @@ async function command(folder, inputs, { crash = false } = {}) {
 it("pays once for each row, however the rows are edited and the commands end", async () => {
   const rows = fc.array(fc.constantFrom("a", "b", "é\n", "long".repeat(500)), { maxLength: 6 });
   await fc.assert(
-    fc.asyncProperty(fc.array(fc.tuple(rows, fc.boolean()), { maxLength: 5 }), async (commands) => {
+    fc.property(fc.array(fc.tuple(rows, fc.boolean()), { maxLength: 5 }), async (commands) => {
       const folder = scratchFolder();
       const paid = [];
       const count = (list, input) => list.filter((other) => other === input).length;

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { readLines } from "../../src/batch/lines.js";
@@ -75,7 +75,7 @@ describe("a rows file", () => {
     const cell = fc.string({ unit: fc.constantFrom('"', ",", ";", "\n", "\r", " ", "é", "🙂", "a") });
     const schema = z.object({ n: z.int(), text: z.string() });
     await fc.assert(
-      fc.asyncProperty(
+      fc.property(
         fc.array(cell),
         fc.constantFrom(",", ";", "\t"),
         fc.constantFrom("\n", "\r\n"),

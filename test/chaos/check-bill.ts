@@ -81,5 +81,12 @@ export function checkAccounts({ sim, accesses }: Provider): Violation[] {
     const detail = `${caller} asked another account for ${responseId}`;
     violations.set(detail, { promise: "account", subject: jobIdOf(request), detail });
   }
-  return [...violations.values()];
+  const foreign = [...made.values()].filter(
+    (request) =>
+      request.user.endsWith(" confirm") && request.headers.authorization !== `Bearer key-of-${jobIdOf(request)}`,
+  );
+  return [
+    ...violations.values(),
+    ...foreign.flatMap((request) => broken("account", jobIdOf(request), ["it was not made with its tenant's key"])),
+  ];
 }

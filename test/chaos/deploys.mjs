@@ -5,6 +5,8 @@ const north = { name: "gpt-5.4", apiKey: "key-north" };
 const south = { name: "gpt-5.4", apiKey: "key-south" };
 const west = { name: "gpt-5.2", apiKey: "key-west" };
 
+const tenants = { name: "gpt-5.4", apiKey: async ({ tags }) => `key-of-${tags.tenant}` };
+
 /** Every deploy reverses each list of models, and rewords the system prompt of each stage that is `edited`. */
 const MODEL_STAGES = {
   outline: { models: [{ name: "gpt-5.4-mini", apiKey: "key-north", mode: "poll" }] },
@@ -19,7 +21,7 @@ const MODEL_STAGES = {
   revise: { models: [north, west], edited: true },
   redo: { models: [north, west] },
   close: { models: [north] },
-  confirm: { models: [north] },
+  confirm: { models: [tenants] },
   summary: { models: [north] },
 };
 

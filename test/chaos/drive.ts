@@ -134,10 +134,11 @@ export async function drive(job: Job, world: World): Promise<Outcome> {
   const { id, kind, live, stop, remedy } = job;
   const outcome: Outcome = { job, runs: [] };
   const input = kind === "chat" ? { query: id } : { id };
+  const tags = kind === "booking" ? { tenant: id } : undefined;
   const pipeline = (version: string) =>
     job.watcher === "history" ? undefined : pipelineOf(job, cluster.deploys.oldest, version);
   const start = (version: string | undefined, onFailed?: "rerun") =>
-    client.start((version && pipeline(version)) ?? kind, input, { id, live, version, onFailed });
+    client.start((version && pipeline(version)) ?? kind, input, { id, live, version, onFailed, tags });
 
   const marker = join(dir, `${id}.throws`);
   if (stop === "throw") writeFileSync(marker, "");

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { describe, expect, test } from "vitest";
 import { chooseCut } from "../../src/chat/cut-points.js";
@@ -18,8 +18,8 @@ describe("the cut", () => {
     note: fc.constant(13),
   });
 
-  test("fits the budget whenever the newest exchange does, and leaves at least half of it in use", () => {
-    fc.assert(
+  test("fits the budget whenever the newest exchange does, and leaves at least half of it in use", async () => {
+    await fc.assert(
       fc.property(sizes, room, (sizes, room) => {
         const used = (cut) => room.pinned + room.turn + (cut ? room.note : 0) + sum(sizes.slice(cut));
         const cut = chooseCut(sizes, room);
@@ -32,9 +32,9 @@ describe("the cut", () => {
     );
   });
 
-  test("stays where it is for as long as the prompt fits", () => {
+  test("stays where it is for as long as the prompt fits", async () => {
     const room = { budget: 4000, pinned: 500, turn: 100, note: 13 };
-    fc.assert(
+    await fc.assert(
       fc.property(sizes, (sizes) => {
         for (let turn = 1; turn < sizes.length; turn++) {
           const cut = chooseCut(sizes.slice(0, turn), room);

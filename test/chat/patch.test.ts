@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { chatStage } from "../../src/chat/index.js";
 import { applyPatch, diffRequest } from "../../src/chat/patch.js";
@@ -16,8 +16,8 @@ const requests = fc
   })
   .map(requestOf);
 
-test("a patch turns any request into any other, and is empty when nothing changed", () => {
-  fc.assert(
+test("a patch turns any request into any other, and is empty when nothing changed", async () => {
+  await fc.assert(
     fc.property(requests, requests, (before, after) => {
       expect(applyPatch(before, JSON.parse(JSON.stringify(diffRequest(before, after))))).toEqual(after);
       expect(diffRequest(before, structuredClone(before))).toEqual({});

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { alignCache, byComplexity, compress, dedupe, rules } from "../../src/chat/index.js";
 import { promptOf } from "../../src/chat/prompt.js";
@@ -22,7 +22,7 @@ describe("compress", () => {
     const json = '{\n  "id": 12345678901234567890123,\n  "2": 1.10, "1": 1e400,\n  "s": "a  \\" b\\\\", "s": [ ]\n}\n';
     expect(await compressed(json)).toBe('{"id":12345678901234567890123,"2":1.10,"1":1e400,"s":"a  \\" b\\\\","s":[]}');
     await fc.assert(
-      fc.asyncProperty(fc.array(fc.jsonValue({ stringUnit: "binary" })), async (value) => {
+      fc.property(fc.array(fc.jsonValue({ stringUnit: "binary" })), async (value) => {
         expect(await compressed(JSON.stringify(value, null, 2))).toBe(JSON.stringify(value));
       }),
       { seed: 1 },

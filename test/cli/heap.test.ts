@@ -33,9 +33,9 @@ async function youngGenerationMb(NODE_OPTIONS: string): Promise<number> {
 }
 
 test("restage worker keeps its threads' young generation small", async () => {
-  expect(await youngGenerationMb("")).toBeLessThan(17);
+  expect(await youngGenerationMb("")).toBe(16);
 });
 
 test("a user's own size in NODE_OPTIONS wins", async () => {
-  expect(await youngGenerationMb("--max_semi_space_size=32")).toBeGreaterThan(17);
+  expect(await youngGenerationMb("--min_semi_space_size=32 --max_semi_space_size=32")).toBe(64);
 });

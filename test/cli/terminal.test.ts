@@ -1,5 +1,5 @@
 import { execa } from "execa";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import picocolors from "picocolors";
 import { expect, test } from "vitest";
 import { eventLine } from "../../src/cli/terminal/event-line.js";
@@ -44,8 +44,8 @@ function viewOf(events) {
   return view;
 }
 
-test("no text in any event reaches the terminal as a control code", () => {
-  fc.assert(
+test("no text in any event reaches the terminal as a control code", async () => {
+  await fc.assert(
     fc.property(text, text, (id, said) => {
       const events = eventsOf(id, said);
       const view = viewOf(events);
@@ -57,8 +57,8 @@ test("no text in any event reaches the terminal as a control code", () => {
   );
 });
 
-test("printed JSON has no control codes and parses to the same value", () => {
-  fc.assert(
+test("printed JSON has no control codes and parses to the same value", async () => {
+  await fc.assert(
     fc.property(fc.dictionary(text, text, { noNullPrototype: true }), (value) => {
       expect(plainJson(value, 2)).not.toMatch(CONTROL);
       expect(JSON.parse(plainJson(value, 2))).toEqual(value);
@@ -67,9 +67,9 @@ test("printed JSON has no control codes and parses to the same value", () => {
   );
 });
 
-test("a frame fits the screen, however many stages there are and whatever they say", () => {
+test("a frame fits the screen, however many stages there are and whatever they say", async () => {
   const size = fc.record({ columns: fc.integer({ min: 20, max: 120 }), rows: fc.integer({ min: 5, max: 50 }) });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(text, { maxLength: 30 }), size, (texts, { columns, rows }) => {
       const view = viewOf(texts.flatMap((said, index) => eventsOf(`stage-${index}`, said)));
       const lines = frame("run", view, { columns, rows, now: 0, colors }).split("\n");

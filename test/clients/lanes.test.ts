@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { EarlyAttachment } from "../../activities/model-call/take-over.js";
 import { TextBatches, TextPacer } from "../../activities/model-call/text-batches.js";
@@ -26,7 +26,7 @@ const chunksOf = (events, kind) => events.filter((event) => event.kind === kind)
 const page = (n) => ({ url: `https://example.com/${n}`, title: `Page ${n}` });
 const ENDED = { type: "ended", status: "completed" };
 
-test("however the provider lane and crashing workers interleave, each chunk and citation comes once, in order", () => {
+test("however the provider lane and crashing workers interleave, each chunk and citation comes once, in order", async () => {
   const call = fc.oneof(
     fc.tuple(fc.constantFrom("onTextDelta", "onReasoningDelta"), fc.string({ minLength: 1 })),
     fc.tuple(fc.constant("onCitation"), fc.nat(5).map(page)),
@@ -78,7 +78,7 @@ test("however the provider lane and crashing workers interleave, each chunk and 
       expect([reasoning, citations]).toEqual([given("onReasoningDelta").join(""), sources]);
     },
   );
-  fc.assert(property, { seed: 7, numRuns: 200 });
+  await fc.assert(property, { seed: 7, numRuns: 200 });
 });
 
 test("long reasoning neither delays the text after it nor uses up its batches", () => {

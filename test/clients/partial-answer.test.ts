@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { PartialAnswer } from "../../src/client/partial-answer.js";
@@ -66,7 +66,7 @@ const { shape } = fc.letrec((tie) => ({
   ),
 }));
 
-test("in any chunks, the values of any schema only grow, and end as the answer", () => {
+test("in any chunks, the values of any schema only grow, and end as the answer", async () => {
   const answers = shape.chain(({ schema, wire }) => fc.tuple(fc.constant(schema), wire));
   const sizes = fc.array(fc.integer({ min: 1, max: 9 }), { minLength: 1 });
   const property = fc.property(answers, sizes, fc.boolean(), ([schema, wire], sizes, escaped) => {
@@ -85,7 +85,7 @@ test("in any chunks, the values of any schema only grow, and end as the answer",
       expect(growsInto(value, next), `${JSON.stringify(value)} then ${JSON.stringify(next)} of ${json}`).toBe(true);
     }
   });
-  fc.assert(property, { seed: 7, numRuns: 400 });
+  await fc.assert(property, { seed: 7, numRuns: 400 });
 });
 
 test("numbers, enums, dates and keys come whole, and a null that stands for nothing is left out", () => {

@@ -50,7 +50,7 @@ test("one that is too large fails once, and JSON that only looks like content st
   await expect((await rig.client.start("large", null)).result()).rejects.toMatchObject({ code: "payload_too_large" });
   expect(runs).toBe(1);
 
-  const content = toolContent({ type: "image", url: "https://127.0.0.1/a.png" });
+  const content = toolContent({ type: "image", url: "https://127.0.0.1/a.png", detail: "low" });
   for (const result of [content, JSON.parse(JSON.stringify(content))]) {
     rig.sim.next(calls("look", {}), "Seen.");
     await openai("m").respond({ userMessage: "Look.", tools: [returning(() => result)] });

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { llmStage, oneOf, openai, optional, stage } from "restage";
 import { expect } from "vitest";
 import { applyEntry } from "../../src/protocol/state/apply-entry.js";
@@ -72,7 +72,7 @@ test("a mistake in a branch is refused where it is written", () => {
   expect(() => optional(a, { onError: "throw" })).toThrow(/"onError"/);
 });
 
-test("in any graph of branches, each stage ends the same way in every order, and none runs after a failure that counts", () => {
+test("in any graph of branches, each stage ends the same way in every order, and none runs after a failure that counts", async () => {
   const edge = fc.record({
     to: fc.array(fc.nat(), { minLength: 1, maxLength: 3 }),
     optional: fc.boolean(),
@@ -112,8 +112,8 @@ test("in any graph of branches, each stage ends the same way in every order, and
     }
     return [...run.stages.values()].map(({ ended }) => ended.status);
   };
-  fc.assert(
-    fc.property(fc.array(node, { minLength: 1, maxLength: 10 }), fc.infiniteStream(fc.nat()), (graph, picks) => {
+  await fc.assert(
+    fc.property(fc.array(node, { minLength: 1, maxLength: 10 }), fc.iterator(fc.nat()), (graph, picks) => {
       expect(play(graph, picks)).toEqual(play(graph, picks));
     }),
     { seed: 7, numRuns: 500 },

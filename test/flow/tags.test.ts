@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { input, llmStage, loopStage, mapStage, openai, pipeline, StageError, stage, tool } from "restage";
 import { cachedTools, chatPipeline } from "restage/chat";
 import { expect, onTestFinished } from "vitest";
@@ -178,7 +178,7 @@ for (const [what, type] of [
   });
 }
 
-test("different tags never have the same search terms, and none can end a quotation", () => {
+test("different tags never have the same search terms, and none can end a quotation", async () => {
   const text = fc.string({ unit: fc.constantFrom(..."a=%3D\"'\\♡\n é😀"), minLength: 1, maxLength: 6 });
   const tags = fc.dictionary(text, text, { maxKeys: 3 });
   const property = fc.property(tags, (some) => {
@@ -188,7 +188,7 @@ test("different tags never have the same search terms, and none can end a quotat
     const read = terms.map((term) => term.split(/=(.*)/s, 2).map(decodeURIComponent));
     expect(sameTags(Object.fromEntries(read), some)).toBe(true);
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
   for (const bad of [
     null,
     [],

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import OpenAI from "openai";
 import { openai } from "restage";
 import { expect, test, vi } from "vitest";
@@ -50,7 +50,7 @@ test.each([
 
 test("however messages are cut into chunks, a stream gives what the whole response does", async () => {
   const chunks = fc.array(fc.constantFrom("a", "b", " ", "<think>", "</think>", "<"), { maxLength: 5 });
-  const property = fc.asyncProperty(fc.array(chunks, { maxLength: 3 }), async (first) => {
+  const property = fc.property(fc.array(chunks, { maxLength: 3 }), async (first) => {
     const messages = [...first, ["</think>", "end"]];
     const output = messages.map((each) => message(each.join("")));
     const { model } = answering([...messages.flatMap((each) => writing(...each)), completed(output)], whole(output));

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import RandExp from "randexp";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -18,23 +18,23 @@ const alternative = fc
   .map((parts) => parts.flat().join(""));
 const pattern = fc.array(alternative, { minLength: 1, maxLength: 2 }).map((options) => options.join("|"));
 
-test("text that JSON writes as it is matches a portable pattern exactly when it matches the original", () => {
+test("text that JSON writes as it is matches a portable pattern exactly when it matches the original", async () => {
   const texts = fc.array(fc.string({ unit: fc.constantFrom(..."abé-./]1 _"), maxLength: 4 }), { minLength: 20 });
   const property = fc.property(pattern, texts, (source, samples) => {
     const matching = (expression) => samples.filter((text) => new RegExp(expression).test(text));
     expect(matching(portablePattern(source))).toEqual(matching(source));
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
-test("what a portable pattern allows matches the original, whether it is read as JSON text or as the string", () => {
-  const property = fc.property(pattern, fc.infiniteStream(fc.nat()), (source, numbers) => {
+test("what a portable pattern allows matches the original, whether it is read as JSON text or as the string", async () => {
+  const property = fc.property(pattern, fc.iterator(fc.nat()), (source, numbers) => {
     const generator = Object.assign(new RandExp(portablePattern(source)), { max: 3 });
     generator.randInt = (from, to) => from + (numbers.next().value % (to - from + 1));
     const written = generator.gen();
     for (const text of [written, JSON.parse(`"${written}"`)]) expect(text).toMatch(new RegExp(source));
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
 test("what no grammar takes is described instead, in tools too, and OpenAI gets the schema unchanged", () => {

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { cacheBreakpoints } from "../../src/models/cache-breakpoints.js";
 import { classifyError } from "../../src/models/classify-error.js";
@@ -8,14 +8,14 @@ const SEEDED = { seed: 1, numRuns: 500 };
 const SECRET = "sk-sk-abcabcabd";
 const scrubber = new AnswerScrubber([["apiKey", SECRET]]);
 
-test("however text is cut into chunks, they join to the scrubbed answer, and innocent ones keep their boundaries", () => {
+test("however text is cut into chunks, they join to the scrubbed answer, and innocent ones keep their boundaries", async () => {
   const piece = fc.oneof(
     fc.constantFrom("a", " ", SECRET),
     fc
       .integer({ min: 1, max: SECRET.length - 1 })
       .chain((at) => fc.constantFrom(SECRET.slice(0, at), SECRET.slice(at))),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(piece), (chunks) => {
       const passed = [];
       const stream = scrubber.stream((delta) => passed.push(delta));
@@ -34,9 +34,9 @@ test("a placeholder key or an ordinary header never changes an answer", () => {
   expect(harmless.text("Ask customer-support about ollama.")).toBe("Ask customer-support about ollama.");
 });
 
-test("at most four breakpoints are sent, each on a message that can carry one, the first and last among them", () => {
+test("at most four breakpoints are sent, each on a message that can carry one, the first and last among them", async () => {
   const message = fc.record({ role: fc.constantFrom("user", "assistant"), cacheBreakpoint: fc.boolean() });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(message, { maxLength: 20 }), (middle) => {
       const end = { role: "user", cacheBreakpoint: true };
       const messages = [end, ...middle, end];
@@ -49,8 +49,8 @@ test("at most four breakpoints are sent, each on a message that can carry one, t
   );
 });
 
-test("whatever a provider throws is classified", () => {
-  fc.assert(
+test("whatever a provider throws is classified", async () => {
+  await fc.assert(
     fc.property(fc.jsonValue(), (thrown) => {
       expect(classifyError(thrown, "model").message).toMatch(/^model: /);
     }),

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { z } from "zod";
 import { strictSchema } from "../../src/models/strict-schema/index.js";
@@ -51,8 +51,8 @@ function objectSample(fields) {
 const rooted = ({ schema, wire }) => (["object", "record"].includes(schema.def.type) ? wire : { value: wire });
 const options = { seed: 1, numRuns: 400 };
 
-it("gives back the value that the model meant", () => {
-  fc.assert(
+it("gives back the value that the model meant", async () => {
+  await fc.assert(
     fc.property(sample, (drawn) => {
       const { jsonSchema, decode } = strictSchema(drawn.schema);
       expect(z.fromJSONSchema(jsonSchema).safeParse(rooted(drawn)).error).toBeUndefined();
@@ -62,8 +62,8 @@ it("gives back the value that the model meant", () => {
   );
 });
 
-it("asks for what strict mode takes, and accepts whatever strict mode then writes", () => {
-  fc.assert(
+it("asks for what strict mode takes, and accepts whatever strict mode then writes", async () => {
+  await fc.assert(
     fc.property(sample, fc.string(), ({ schema }, seed) => {
       const { jsonSchema, decode } = strictSchema(schema);
       expect(strictModeProblem(jsonSchema)).toBeUndefined();
@@ -73,8 +73,8 @@ it("asks for what strict mode takes, and accepts whatever strict mode then write
   );
 });
 
-it("lets an answer in the natural shape through", () => {
-  fc.assert(
+it("lets an answer in the natural shape through", async () => {
+  await fc.assert(
     fc.property(sample, ({ schema, value }) => {
       const field = z.object({ field: schema });
       expect(strictSchema(field).decode({ field: value })).toEqual({ field: value });
@@ -83,8 +83,8 @@ it("lets an answer in the natural shape through", () => {
   );
 });
 
-it("never throws, whatever the model writes", () => {
-  fc.assert(
+it("never throws, whatever the model writes", async () => {
+  await fc.assert(
     fc.property(sample, fc.jsonValue(), ({ schema }, wire) => {
       expect(strictSchema(schema).decode(wire)).toBeDefined();
     }),

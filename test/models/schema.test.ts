@@ -139,7 +139,7 @@ describe("a schema under strict mode", () => {
   it.each([
     [z.url().describe("Home page."), "Home page. Format: uri."],
     [text.regex(/^(?!x)\w+$/), "Must match /^(?!x)\\w+$/."],
-    [text.regex(/^abc$/i).optional().nonoptional(), "Must match /^abc$/i."],
+    [text.regex(/^a.c$/s).optional().nonoptional(), "Must match /^a.c$/s."],
   ])("tells the model what strict mode cannot enforce, and enforces it: %#", async (field, description) => {
     const schema = z.object({ field });
     expect(strictSchema(schema).jsonSchema.properties).toEqual({ field: { type: "string", description } });

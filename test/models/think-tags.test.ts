@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { splitThinking, splitUnopenedThinking, ThinkSplitter } from "../../src/models/think-tags.js";
 
@@ -14,7 +14,7 @@ test.each([
   expect(splitThinking(whole)).toEqual({ reasoning, text });
 });
 
-test("where the chunks are cut makes no difference", () => {
+test("where the chunks are cut makes no difference", async () => {
   const word = fc.constantFrom("<think>", "</think>", "[THINK]", "[/THINK]", "<", "</th", "[", " ", "\n", "a");
   const property = fc.property(fc.array(word), fc.integer({ min: 1, max: 9 }), (words, size) => {
     const whole = words.join("");
@@ -24,7 +24,7 @@ test("where the chunks are cut makes no difference", () => {
     const joined = (field) => parts.map((part) => part[field]).join("");
     expect({ reasoning: joined("reasoning"), text: joined("text") }).toEqual(splitThinking(whole));
   });
-  fc.assert(property, { seed: 1, numRuns: 2000 });
+  await fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
 test.each([

@@ -1,5 +1,5 @@
 // Properties of the model call's state machine, and of the reducer around it.
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { numberCalls } from "../../activities/model-call/tool-keys.js";
 import { childWorkflowId } from "../../src/protocol/identity.js";
@@ -33,8 +33,8 @@ const phase = fc.constantFrom(
   { name: "saved", request, responseId: "r", lengths: { text: 3 } },
 );
 
-test("a request is made only when none is open, and only a saved response is attached to", () => {
-  holds(phase, situation, (phase, situation) => {
+test("a request is made only when none is open, and only a saved response is attached to", async () => {
+  await holds(phase, situation, (phase, situation) => {
     const { name } = nextAction(phase, situation);
     const allowed = { idle: ["request"], sent: ["wait-for-id"], saved: ["attach", "pass-on"] }[phase.name];
     expect([...allowed, "give-up"]).toContain(name);
@@ -43,16 +43,16 @@ test("a request is made only when none is open, and only a saved response is att
   });
 });
 
-test("every wait has an end", () => {
-  holds(phase, situation, (phase, situation) => {
+test("every wait has an end", async () => {
+  await holds(phase, situation, (phase, situation) => {
     const later = { ...situation, silentMs: LATE_ID_MS, passedOnMs: READER_PATIENCE_MS };
     expect(["wait-for-id", "pass-on"]).not.toContain(nextAction(phase, later).name);
   });
 });
 
-test("through any crashes, a saved response is judged, ended by its provider, or cancelled before another is asked for", () => {
+test("through any crashes, a saved response is judged, ended by its provider, or cancelled before another is asked for", async () => {
   const fate = fc.constantFrom("crash before id", "crash after id", "unreadable", "provider fails", "rejected");
-  holds(fc.array(fc.tuple(situation, fate), { maxLength: 30 }), (executions) => {
+  await holds(fc.array(fc.tuple(situation, fate), { maxLength: 30 }), (executions) => {
     let now = IDLE;
     const unaccounted = new Set();
     const apply = (input) => {
@@ -115,12 +115,12 @@ function reduce(count, entries) {
   return { run, eventsByStage: [...ids, "last"].map((id) => events.filter(({ stageId }) => stageId === id)) };
 }
 
-test("state and each stage's events do not depend on how different stages' entries are interleaved", () => {
+test("state and each stage's events do not depend on how different stages' entries are interleaved", async () => {
   const steps = fc.array(fc.constantFrom("request", "save", "text", "fail", "reject", "ask", "crash"), {
     maxLength: 8,
   });
   const stage = fc.tuple(steps, fc.constantFrom("completed", "failed", "skipped", undefined));
-  holds(fc.array(stage, { minLength: 2, maxLength: 4 }), fc.infiniteStream(fc.nat()), (stages, picks) => {
+  await holds(fc.array(stage, { minLength: 2, maxLength: 4 }), fc.iterator(fc.nat()), (stages, picks) => {
     const lists = () => stages.map(([steps, status], n) => entriesOf(`s${n}`, steps, status));
     const mixed = [];
     for (let left = lists(); left.length > 0; left = left.filter((list) => list.length > 0)) {
@@ -151,9 +151,9 @@ test("a live agent's text gives way to its other signals, so 500 rounds stay bel
   expect(run.signals).toBeLessThan(MAX_SIGNALS);
 });
 
-test("no two calls that succeeded share a number, and a repeat of a failed call keeps its own", () => {
+test("no two calls that succeeded share a number, and a repeat of a failed call keeps its own", async () => {
   const call = fc.record({ name: fc.constantFrom("a", "b"), n: fc.nat(1), isError: fc.boolean() });
-  holds(fc.array(fc.array(call, { minLength: 1, maxLength: 4 })), (rounds) => {
+  await holds(fc.array(fc.array(call, { minLength: 1, maxLength: 4 })), (rounds) => {
     const transcript = [];
     const succeeded = new Set();
     for (const round of rounds) {
@@ -169,10 +169,10 @@ test("no two calls that succeeded share a number, and a repeat of a failed call 
   });
 });
 
-test("children at any depth have distinct workflow ids within Temporal's limits", () => {
+test("children at any depth have distinct workflow ids within Temporal's limits", async () => {
   const text = (maxLength) =>
     fc.string({ unit: "grapheme", minLength: 1, maxLength: 60 }).filter((s) => s.length <= maxLength);
-  holds(text(200), fc.array(text(110), { minLength: 1, maxLength: 12 }), (root, labels) => {
+  await holds(text(200), fc.array(text(110), { minLength: 1, maxLength: 12 }), (root, labels) => {
     const [one, other] = [`${root}@1`, `${root}@2`].map((scope) =>
       labels.reduce((parent, label) => childWorkflowId(parent, label, 2), scope),
     );

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { AttemptFailure } from "../../activities/execution/attempt-failure.js";
 import { decideRetry } from "../../activities/execution/retry.js";
@@ -17,23 +17,23 @@ function planned(stages, output) {
   return { run, events, apply };
 }
 
-test("JSON passes, and is measured as UTF-8", () => {
-  holds(fc.jsonValue({ stringUnit: "binary" }), (value) => {
+test("JSON passes, and is measured as UTF-8", async () => {
+  await holds(fc.jsonValue({ stringUnit: "binary" }), (value) => {
     expect(findNonJson(value, "value")).toBeUndefined();
     expect(jsonBytes(value)).toBe(Buffer.byteLength(JSON.stringify(value)));
   });
 });
 
-test("what JSON would change is found, with its path", () => {
+test("what JSON would change is found, with its path", async () => {
   const bad = fc.constantFrom(new Date(0), new Map(), new Set(), 1n, Number.NaN, 1 / 0, () => 1, Buffer.from(""));
-  holds(bad, fc.array(fc.boolean(), { maxLength: 6 }), (leaf, steps) => {
+  await holds(bad, fc.array(fc.boolean(), { maxLength: 6 }), (leaf, steps) => {
     const value = steps.reduceRight((inner, list) => (list ? [0, inner] : { gone: undefined, k: inner }), leaf);
     expect(findNonJson(value, "v")?.split(" ")[0]).toBe(`v${steps.map((list) => (list ? "[1]" : ".k")).join("")}`);
   });
 });
 
-test("pages hold every item in order, within their bounds", () => {
-  holds(
+test("pages hold every item in order, within their bounds", async () => {
+  await holds(
     fc.array(fc.string()),
     fc.integer({ min: 1, max: 60 }),
     fc.integer({ min: 1, max: 5 }),
@@ -50,12 +50,12 @@ test("pages hold every item in order, within their bounds", () => {
   );
 });
 
-test("in any graph and order, each stage starts and ends once, after its needs, and only with them", () => {
+test("in any graph and order, each stage starts and ends once, after its needs, and only with them", async () => {
   const stage = fc.record({
     needs: fc.array(fc.tuple(fc.nat(), fc.boolean()), { maxLength: 3 }),
     status: fc.constantFrom("completed", "completed", "completed", "failed", "skipped"),
   });
-  holds(fc.array(stage, { minLength: 1, maxLength: 12 }), fc.infiniteStream(fc.nat()), (graph, picks) => {
+  await holds(fc.array(stage, { minLength: 1, maxLength: 12 }), fc.iterator(fc.nat()), (graph, picks) => {
     const stages = graph.map(({ needs }, n) => ({
       kind: "task",
       id: `${n}`,
@@ -90,14 +90,14 @@ test("in any graph and order, each stage starts and ends once, after its needs, 
   });
 });
 
-test("whatever executions and lanes resend, text is delivered once, in order, and never from a replaced execution", () => {
+test("whatever executions and lanes resend, text is delivered once, in order, and never from a replaced execution", async () => {
   const batch = fc.record({
     attempt: fc.integer({ min: 1, max: 3 }),
     from: fc.nat(),
     length: fc.nat(5),
     twice: fc.boolean(),
   });
-  holds(fc.array(fc.string({ minLength: 1 }), { minLength: 1 }), fc.array(batch), (chunks, batches) => {
+  await holds(fc.array(fc.string({ minLength: 1 }), { minLength: 1 }), fc.array(batch), (chunks, batches) => {
     const { events, apply } = planned([{ kind: "llm", id: "s", needs: {}, models: ["m"] }], { one: { stage: "s" } });
     let [sequence, newest] = [0, 1];
     const report = (attempt, ...facts) => ({
@@ -118,7 +118,7 @@ test("whatever executions and lanes resend, text is delivered once, in order, an
   });
 });
 
-test("no run of failures is billed more than maxAttempts times, waits zero, or retries sooner than it was told", () => {
+test("no run of failures is billed more than maxAttempts times, waits zero, or retries sooner than it was told", async () => {
   const failure = fc.record({
     code: fc.constantFrom("rate_limit", "transient", "schema_validation"),
     billed: fc.boolean(),
@@ -132,7 +132,7 @@ test("no run of failures is billed more than maxAttempts times, waits zero, or r
     maximumAttempts: 20,
     nonRetryableErrorTypes: [],
   };
-  holds(fc.infiniteStream(failure), fc.integer({ min: 1, max: 5 }), (failures, maxBilled) => {
+  await holds(fc.iterator(failure), fc.integer({ min: 1, max: 5 }), (failures, maxBilled) => {
     const memory = { failures: 0, billed: 0 };
     for (const { code, jitter, ...details } of failures) {
       const { next, delayMs } = decideRetry(
@@ -151,8 +151,8 @@ test("no run of failures is billed more than maxAttempts times, waits zero, or r
   });
 });
 
-test("a day of live text stays within its allowance of batches", () => {
-  holds(fc.integer({ min: 10, max: 1_000 }), fc.nat(2_500), (shortestMs, allowance) => {
+test("a day of live text stays within its allowance of batches", async () => {
+  await holds(fc.integer({ min: 10, max: 1_000 }), fc.nat(2_500), (shortestMs, allowance) => {
     let sent = 0;
     for (let elapsed = 0; ; sent++) {
       elapsed += new TextPacer().intervalMs(shortestMs, sent, allowance);

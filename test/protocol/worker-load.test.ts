@@ -14,15 +14,15 @@ test("a busy worker spaces its heartbeats out, and always beats twice within a t
 test("calls queue in order, a resume waits for none, and the line has an end", async () => {
   const [slots, model, { signal }] = [new ModelQueue(), { name: "m", concurrency: 1 }, new AbortController()];
   const order = [];
-  const first = await slots.acquire(model, signal);
+  const first = await slots.acquire(model, undefined, signal);
   const waiting = Array.from({ length: 500 }, async (_, n) => {
-    const release = await slots.acquire(model, new AbortController().signal);
+    const release = await slots.acquire(model, undefined, new AbortController().signal);
     order.push(n);
     release();
   });
-  await expect(slots.acquire(model, signal)).rejects.toBeInstanceOf(ModelQueueFull);
+  await expect(slots.acquire(model, undefined, signal)).rejects.toBeInstanceOf(ModelQueueFull);
 
-  const resumed = slots.occupy(model);
+  const resumed = slots.occupy(model, undefined);
   first();
   await Promise.resolve();
   expect(order).toEqual([]);

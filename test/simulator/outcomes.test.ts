@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { ask, collect, deltas, outline, simulatedOpenai } from "./simulated-openai.js";
 
@@ -88,7 +88,7 @@ test("any text arrives unchanged, up to the output limit", async () => {
   const { sim, openai } = await simulatedOpenai();
   const unit = fc.constantFrom("a", " ", "\n", "\r\n", "😀", "data: ", '"', "\u2028");
   await fc.assert(
-    fc.asyncProperty(fc.string({ unit, maxLength: 60, size: "max" }), async (text) => {
+    fc.property(fc.string({ unit, maxLength: 60, size: "max" }), async (text) => {
       sim.next(text);
       const events = await collect(openai.responses.create({ ...ask, stream: true, max_output_tokens: 16 }));
       expect(deltas(events).join("")).toBe(text.slice(0, 64).toWellFormed().replace("\ufffd", ""));

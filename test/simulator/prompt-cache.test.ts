@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { PromptCache } from "../../src/testing/simulator/prompt-cache.js";
 import { simulatedOpenai } from "./simulated-openai.js";
@@ -43,9 +43,9 @@ test("in explicit mode only marked parts are written and read", async () => {
 
 const bill = (cache, text) => cache.bill({ model: "m", tools: [], segments: [{ role: "user", text }] }).cacheRead;
 
-test("the prefix is the longest that any earlier prompt shares", () => {
+test("the prefix is the longest that any earlier prompt shares", async () => {
   const words = fc.array(fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 6 }), { maxLength: 20 });
-  fc.assert(
+  await fc.assert(
     fc.property(words, (prompts) => {
       const cache = new PromptCache();
       for (const [i, word] of prompts.entries()) {

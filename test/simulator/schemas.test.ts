@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { Dice } from "../../src/testing/simulator/dice.js";
@@ -66,8 +66,8 @@ const scalars = fc.oneof(
   ),
 );
 
-test("generated values meet formats, patterns and bounds", () => {
-  fc.assert(
+test("generated values meet formats, patterns and bounds", async () => {
+  await fc.assert(
     fc.property(scalars, fc.string(), (schema, seed) => {
       expect(schema.safeParse(sampleValue(z.toJSONSchema(schema), new Dice(seed))).error).toBeUndefined();
     }),
