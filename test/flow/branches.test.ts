@@ -113,9 +113,13 @@ test("in any graph of branches, each stage ends the same way in every order, and
     return [...run.stages.values()].map(({ ended }) => ended.status);
   };
   await fc.assert(
-    fc.property(fc.array(node, { minLength: 1, maxLength: 10 }), fc.iterator(fc.nat()), (graph, picks) => {
-      expect(play(graph, picks)).toEqual(play(graph, picks));
-    }),
+    fc.property(
+      fc.array(node, { minLength: 1, maxLength: 10 }),
+      fc.iterator(fc.nat(), { minLength: Infinity }),
+      (graph, picks) => {
+        expect(play(graph, picks)).toEqual(play(graph, picks));
+      },
+    ),
     { seed: 7, numRuns: 500 },
   );
 });

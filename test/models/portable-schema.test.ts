@@ -28,7 +28,7 @@ test("text that JSON writes as it is matches a portable pattern exactly when it 
 });
 
 test("what a portable pattern allows matches the original, whether it is read as JSON text or as the string", async () => {
-  const property = fc.property(pattern, fc.iterator(fc.nat()), (source, numbers) => {
+  const property = fc.property(pattern, fc.iterator(fc.nat(), { minLength: Infinity }), (source, numbers) => {
     const generator = Object.assign(new RandExp(portablePattern(source)), { max: 3 });
     generator.randInt = (from, to) => from + (numbers.next().value % (to - from + 1));
     const written = generator.gen();

@@ -120,20 +120,24 @@ test("state and each stage's events do not depend on how different stages' entri
     maxLength: 8,
   });
   const stage = fc.tuple(steps, fc.constantFrom("completed", "failed", "skipped", undefined));
-  await holds(fc.array(stage, { minLength: 2, maxLength: 4 }), fc.iterator(fc.nat()), (stages, picks) => {
-    const lists = () => stages.map(([steps, status], n) => entriesOf(`s${n}`, steps, status));
-    const mixed = [];
-    for (let left = lists(); left.length > 0; left = left.filter((list) => list.length > 0)) {
-      mixed.push(left[picks.next().value % left.length].shift());
-    }
-    const [one, other] = [lists().flat(), mixed].map((entries) => {
-      const { run, eventsByStage } = reduce(stages.length, entries);
-      const orphans = run.orphans.map(({ responseId }) => responseId).sort();
-      const memories = stages.map((_, n) => stepMemory(run, `s${n}`));
-      return { ...summarise(run), eventsByStage, orphans, memories, waiting: [...run.waiting.keys()].sort() };
-    });
-    expect(other).toEqual(one);
-  });
+  await holds(
+    fc.array(stage, { minLength: 2, maxLength: 4 }),
+    fc.iterator(fc.nat(), { minLength: Infinity }),
+    (stages, picks) => {
+      const lists = () => stages.map(([steps, status], n) => entriesOf(`s${n}`, steps, status));
+      const mixed = [];
+      for (let left = lists(); left.length > 0; left = left.filter((list) => list.length > 0)) {
+        mixed.push(left[picks.next().value % left.length].shift());
+      }
+      const [one, other] = [lists().flat(), mixed].map((entries) => {
+        const { run, eventsByStage } = reduce(stages.length, entries);
+        const orphans = run.orphans.map(({ responseId }) => responseId).sort();
+        const memories = stages.map((_, n) => stepMemory(run, `s${n}`));
+        return { ...summarise(run), eventsByStage, orphans, memories, waiting: [...run.waiting.keys()].sort() };
+      });
+      expect(other).toEqual(one);
+    },
+  );
 });
 
 test("a live agent's text gives way to its other signals, so 500 rounds stay below the limit", () => {

@@ -55,39 +55,43 @@ test("in any graph and order, each stage starts and ends once, after its needs, 
     needs: fc.array(fc.tuple(fc.nat(), fc.boolean()), { maxLength: 3 }),
     status: fc.constantFrom("completed", "completed", "completed", "failed", "skipped"),
   });
-  await holds(fc.array(stage, { minLength: 1, maxLength: 12 }), fc.iterator(fc.nat()), (graph, picks) => {
-    const stages = graph.map(({ needs }, n) => ({
-      kind: "task",
-      id: `${n}`,
-      needs: n === 0 ? {} : { ...needs.map(([to, optional]) => ({ stage: `${to % n}`, optional })) },
-    }));
-    const { run, events, apply } = planned(stages, { one: { stage: `${graph.length - 1}` } });
-    const running = [];
-    for (;;) {
-      for (const { plan } of readyStages(run)) {
-        for (const need of Object.values(plan.needs)) {
-          expect(need.optional || run.stages.get(need.stage).ended.status === "completed").toBe(true);
+  await holds(
+    fc.array(stage, { minLength: 1, maxLength: 12 }),
+    fc.iterator(fc.nat(), { minLength: Infinity }),
+    (graph, picks) => {
+      const stages = graph.map(({ needs }, n) => ({
+        kind: "task",
+        id: `${n}`,
+        needs: n === 0 ? {} : { ...needs.map(([to, optional]) => ({ stage: `${to % n}`, optional })) },
+      }));
+      const { run, events, apply } = planned(stages, { one: { stage: `${graph.length - 1}` } });
+      const running = [];
+      for (;;) {
+        for (const { plan } of readyStages(run)) {
+          for (const need of Object.values(plan.needs)) {
+            expect(need.optional || run.stages.get(need.stage).ended.status === "completed").toBe(true);
+          }
+          apply({ type: "scheduled", step: plan.id });
+          running.push(plan.id);
         }
-        apply({ type: "scheduled", step: plan.id });
-        running.push(plan.id);
+        if (running.length === 0) break;
+        const [step] = running.splice(picks.next().value % running.length, 1);
+        const { status } = graph[step];
+        const failure = status === "failed" ? [{ type: "failed", next: "stop" }] : [];
+        apply({ type: "report", report: { step, facts: [...failure, { type: "ended", status }] } });
       }
-      if (running.length === 0) break;
-      const [step] = running.splice(picks.next().value % running.length, 1);
-      const { status } = graph[step];
-      const failure = status === "failed" ? [{ type: "failed", next: "stop" }] : [];
-      apply({ type: "report", report: { step, facts: [...failure, { type: "ended", status }] } });
-    }
-    const last = run.stages.get(`${graph.length - 1}`);
-    expect(outputIsLost(run)).toBe(last.report.status !== "completed");
-    if (culprit(run)) expect(outputIsLost(run)).toBe(true);
-    apply({ type: "closed", completed: true });
-    for (const { id } of stages) {
-      expect(events.filter(({ stageId }) => stageId === id).map(({ kind }) => kind)).toEqual([
-        "stage:start",
-        "stage:end",
-      ]);
-    }
-  });
+      const last = run.stages.get(`${graph.length - 1}`);
+      expect(outputIsLost(run)).toBe(last.report.status !== "completed");
+      if (culprit(run)) expect(outputIsLost(run)).toBe(true);
+      apply({ type: "closed", completed: true });
+      for (const { id } of stages) {
+        expect(events.filter(({ stageId }) => stageId === id).map(({ kind }) => kind)).toEqual([
+          "stage:start",
+          "stage:end",
+        ]);
+      }
+    },
+  );
 });
 
 test("whatever executions and lanes resend, text is delivered once, in order, and never from a replaced execution", async () => {
@@ -132,7 +136,7 @@ test("no run of failures is billed more than maxAttempts times, waits zero, or r
     maximumAttempts: 20,
     nonRetryableErrorTypes: [],
   };
-  await holds(fc.iterator(failure), fc.integer({ min: 1, max: 5 }), (failures, maxBilled) => {
+  await holds(fc.iterator(failure, { minLength: Infinity }), fc.integer({ min: 1, max: 5 }), (failures, maxBilled) => {
     const memory = { failures: 0, billed: 0 };
     for (const { code, jitter, ...details } of failures) {
       const { next, delayMs } = decideRetry(
