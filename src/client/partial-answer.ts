@@ -32,6 +32,10 @@ export class PartialAnswer {
     };
   }
 
+  whole(answer: unknown): unknown {
+    return this.decoder.whole(answer);
+  }
+
   push(text: string): void {
     this.length += text.length;
     const json = this.phase === "json" ? text : this.fromStartOfJson(text);

@@ -39,7 +39,8 @@ export class Partials {
     const { at, stageId } = event;
     const place = { kind: "stage:llm-partial", at, stageId } as const;
     const final = finalAnswer(event, stage);
-    if (final) return { ...place, attempt: final.attempt, done: true, value: final.answer };
+    if (final)
+      return { ...place, attempt: final.attempt, done: true, value: new PartialAnswer(schema).whole(final.answer) };
     if (event.kind === "stage:end") this.answers.delete(stageId);
     if (event.kind !== "stage:llm-text-delta" || written === undefined || isChecked(stage)) return undefined;
 

@@ -108,7 +108,7 @@ export function classifyError(error: unknown, source: string): ModelError {
   const advice = adviceFor(fault, code);
   return new ModelError(code, withAdvice(said, advice), {
     billed: mayBeBilled(fault, code),
-    retryAfterMs: retryAfterMs(fault.headers),
+    retryAfterMs: retryAfterMs(fault.headers) ?? fault.retryDelayMs,
   });
 }
 

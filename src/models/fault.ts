@@ -8,6 +8,8 @@ export interface Fault {
   /** The provider's own `code` and `type`, and the codes and names of the local errors behind it. */
   labels: string[];
   headers?: Headers;
+  /** The wait that the body asks for, as Google's do. */
+  retryDelayMs?: number;
 }
 
 const DEEPEST = 8;
@@ -64,11 +66,12 @@ export function readFault(error: unknown): Fault {
     labels: [...chain.flatMap(({ name, code, type }) => [name, code, type]), ...said.labels].filter(
       (label) => label !== undefined,
     ),
+    retryDelayMs: said.retryDelayMs,
     headers: top.headers ?? new Headers(top.responseHeaders),
   };
 }
 
-interface Said {
+interface Said extends Pick<Fault, "retryDelayMs"> {
   words: string[];
   labels: string[];
 }
@@ -86,6 +89,10 @@ function readBody(body: unknown, said: Said, depth: number): void {
     const fields: Record<string, unknown> = { ...body };
     for (const label of [fields.code, fields.status_code, fields.status, fields.type]) {
       if (typeof label === "string" || typeof label === "number") said.labels.push(String(label));
+    }
+    for (const detail of Array.isArray(fields.details) ? fields.details : []) {
+      const seconds = Number.parseFloat(Object(detail).retryDelay);
+      if (seconds >= 0) said.retryDelayMs = Math.ceil(seconds * 1000);
     }
     // FastAPI, on which many servers are built, says here which field of the request is wrong.
     if (Array.isArray(fields.loc)) said.words.push(fields.loc.filter((step) => typeof step !== "object").join("."));

@@ -41,7 +41,7 @@ export interface Round {
 export function roundFailure(round: Round): ModelError | undefined {
   const { text, answer = text, toolCalls, stop, tokenUsage, responseId } = round;
   const details = { text: text || toolCalls.at(-1)?.arguments || "", tokenUsage, responseId };
-  const empty = answer === "" && toolCalls.length === 0;
+  const empty = answer.trim() === "" && toolCalls.length === 0;
   switch (stop) {
     case "refusal":
       return new ModelError("refusal", `The model refused to answer${text ? `: ${text}` : "."}`, details);

@@ -85,11 +85,11 @@ export function splitThinking(whole: string): SplitText {
 
 /**
  * Some chat templates put `<think>` in the prompt, so the model writes only `</think>`, which shows too late for a
- * stream. So that an answer about the tag stays whole, it counts only outside code and on a line of its own, or before
- * the JSON that was asked for.
+ * stream. So that an answer about the tag stays whole, it counts only outside code, and not where it stands as a word
+ * of a sentence does. Where JSON was asked for, it counts only before that.
  */
 export function splitUnopenedThinking(whole: string, wantsJson: boolean): SplitText | undefined {
-  const closing = (wantsJson ? /<\/think>(?=\s*[{`])/ : /^<\/think>$/m).exec(whole);
+  const closing = (wantsJson ? /<\/think>(?=\s*[{`])/ : /(?<![ `"'])<\/think>(?![ `"'.,])/).exec(whole);
   if (!closing) return undefined;
   const reasoning = whole.slice(0, closing.index).trim();
   const isInCode = reasoning.split("```").length % 2 === 0;

@@ -35,9 +35,14 @@ subscribe("undici:request:create", ({ request }) =>
 // The blow "block": something in the worker keeps its event loop busy for several times as long as a lease lasts.
 process.on("SIGUSR2", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5_000));
 
-/** The sabotage: a model that is told which response to resume, and asks for a new one. */
+/** The sabotage: a model that is told which response to resume, and asks for a new one. With no account it is
+ * never attached early, when it would have no request to send. */
 function forgetful(model) {
-  return { ...model, respond: (request) => model.respond({ ...request, resumeResponseId: undefined }) };
+  return {
+    ...model,
+    account: undefined,
+    respond: (request) => model.respond({ ...request, resumeResponseId: undefined }),
+  };
 }
 
 const wrap = process.env.CHAOS_BREAK_RESUME ? forgetful : (model) => model;

@@ -137,3 +137,10 @@ test.each([
   expect(values.length).toBeLessThan(800);
   expect(values.at(-1)).toEqual(strictSchema(schema).decode(wire));
 });
+
+test("a key that the schema does not declare is in no value, at any depth", () => {
+  const answer = { a: { n: 1, thought: "SECRET" }, thought: "SECRET", b: "x" };
+  const partial = new PartialAnswer(z.object({ a: z.object({ n: z.number() }), b: z.string() }));
+  partial.push(JSON.stringify(answer));
+  expect([partial.next(), partial.whole(answer)]).toEqual(Array(2).fill({ a: { n: 1 }, b: "x" }));
+});

@@ -34,7 +34,7 @@ test("a browser gets the citations of an accepted or reused answer, and its reas
   expect((await rerun.result()).stages.reply).toMatchObject({ ...reported, reused: true });
 
   const events = await collect(run.events());
-  expect(thoughts(events)).toEqual(["PRIVATE", "PRIVATE", "Look.", "Answer."]);
+  expect(thoughts(events)).toEqual(["PRIVATE", "PRIVATE", "Look.", "\n\nAnswer."]);
   expect(JSON.stringify(events.map(publicEvent))).not.toContain("PRIVATE");
   expect(sources(await sent(run, { select: (event) => ("citation" in event ? event : undefined) }))).toEqual(
     sources(events),

@@ -172,3 +172,51 @@ test("whole messages in a stream add only what is new, and are an error if they 
   expect((await outcomeOf(streamed(message("4"), message("2"), STOP))).code).toBe("no_answer");
   expect((await outcomeOf({ events: [message("4"), message("42")] })).code).toBe("transient");
 });
+
+const pay = (run) => ({ tools: [{ type: "function", name: "pay", description: "", input: z.object({}), run }] });
+
+test("a call that a reply holds twice under one id is run once", async () => {
+  const call = { id: "call_1", type: "function", function: { name: "pay", arguments: "{}" } };
+  let runs = 0;
+  const { sent } = await outcomeOf(
+    [whole({ tool_calls: [call, call] }), whole({ content: "Paid." })],
+    pay(() => ++runs),
+  );
+  expect([runs, sent[1].messages.at(-2).tool_calls.length]).toEqual([1, 1]);
+});
+
+test.each([
+  ["white space after its reasoning", whole({ content: "\n\n", reasoning_content: "Hm." }), "no_answer"],
+  ["calls that are announced and missing", whole({ content: "Paying." }, { finish_reason: "tool_calls" }), "transient"],
+  [
+    "Groq's error beside a stop",
+    streamed(delta({ content: "Ha" }), { ...STOP, x_groq: { error: "over_capacity" } }),
+    "transient",
+  ],
+  [
+    "only the upstream's finish reason",
+    { body: { choices: [{ message: { content: "Ha" }, native_finish_reason: "MAX_TOKENS" }] } },
+    "truncated",
+  ],
+])("a reply with %s is no answer", async (_, reply, code) => {
+  expect(
+    (
+      await outcomeOf(
+        reply,
+        pay(() => 1),
+      )
+    ).code,
+  ).toBe(code);
+});
+
+test("a stream has ended at [DONE], even if its connection stays open", async () => {
+  const reply = { ...streamed(delta({ content: "Yes." }), STOP), staysOpen: true };
+  expect((await outcomeOf(reply, { signal: AbortSignal.timeout(10_000) })).output).toBe("Yes.");
+});
+
+test("the wait that Gemini gives in its error's body is kept", async () => {
+  const body = [
+    { error: { code: 429, message: "Slow down.", details: [{ "@type": "RetryInfo", retryDelay: "34s" }] } },
+  ];
+  expect(await outcomeOf({ status: 429, body })).toMatchObject({ retryAfterMs: 34_000 });
+});

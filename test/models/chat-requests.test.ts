@@ -64,7 +64,10 @@ test("what was attached goes to no other server or model", async () => {
 });
 
 test.each([
-  ["whole, with one index and one id", whole({ tool_calls: [0, 0].map((index) => ({ index, ...call("null") })) })],
+  [
+    "whole, with one index and one id",
+    whole({ tool_calls: ['{"sku":"a"}', '{"sku": "a"}'].map((written) => ({ index: 0, ...call("null", written) })) }),
+  ],
   ["whole, with objects for arguments", whole({ tool_calls: ["1", "2"].map((id) => call(id, { sku: "a" })) })],
   ["streamed, with no index or id", streamed(...[null, "stop"].map((end) => delta({ tool_calls: [call("")] }, end)))],
   [

@@ -14,10 +14,12 @@ export async function chatServer(...replies) {
   const sent = [];
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const server = createServer(async (request, response) => {
-    const { status = 200, body, events } = replies[Math.min(sent.length, replies.length - 1)];
+    const { status = 200, body, events, staysOpen } = replies[Math.min(sent.length, replies.length - 1)];
     sent.push(JSON.parse(Buffer.concat(await request.toArray()).toString()));
     response.writeHead(status, { "content-type": events ? "text/event-stream" : "application/json" });
-    response.end(events ? events.map((event) => `data: ${text(event)}\n\n`).join("") : text(body));
+    response[staysOpen ? "write" : "end"](
+      events ? events.map((event) => `data: ${text(event)}\n\n`).join("") : text(body),
+    );
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections());

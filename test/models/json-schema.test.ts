@@ -1,7 +1,8 @@
-import { llmStage, openai, tool } from "restage";
+import { jsonSchema, llmStage, openai, tool } from "restage";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { z as zod3 } from "zod/v3";
+import { strictSchema } from "../../src/models/strict-schema/index.js";
 import { failure, PROVIDERS, serve } from "./providers.js";
 
 const object = (properties, rest = {}) => ({ type: "object", properties, ...rest });
@@ -77,6 +78,19 @@ const CASES = {
     [{ n: 1, tags: ["a"] }],
     [{ n: 0 }, "n"],
   ],
+  "an integer that a number cannot hold": [object({ id: { type: "integer" } }), [{ id: 5 }], [{ id: 2 ** 60 }, "id"]],
+  "a field for which null is not absence": [
+    object({ owner: { type: ["string", "null"] }, team: { type: ["string", "null"] } }),
+    [{ owner: "(leave out)", team: null }, { team: null }],
+    [{ owner: 1 }, "owner"],
+  ],
+  "an option that takes nothing": [object({ a: { anyOf: [{ not: {} }, text] } }), [{ a: null }, {}], [{ a: 1 }, "a"]],
+  "an enum of objects": [object({ a: { enum: [{ n: 1 }, [1]] } }), [{ a: [1] }], [{ a: [2] }, "a"]],
+  "Python's named groups and flags": [
+    object({ a: { ...text, pattern: "(?i)^(?P<y>b)$" } }),
+    [{ a: "B" }],
+    [{ a: "c" }, "a"],
+  ],
   "a pattern from Python": [
     object({ id: { ...text, pattern: "^a\\-\\_\\d$" } }),
     [{ id: "a-_1" }],
@@ -149,4 +163,14 @@ test("JSON in a Markdown fence is the answer, unless words stand around it", asy
 
   expect((await ask()).output).toEqual({ team: "```" });
   expect((await failure(ask())).code).toBe("schema_validation");
+});
+
+test("a tag with a default must be written, and a property that only a condition declares can be", () => {
+  const schema = jsonSchema(
+    object({ kind: { const: "cat", default: "cat" } }, { if: { required: ["kind"] }, else: object({ why: text }) }),
+  );
+  expect(strictSchema(schema).jsonSchema.properties).toMatchObject({
+    kind: { type: "string", enum: ["cat"] },
+    why: { anyOf: [text, { type: "null" }] },
+  });
 });

@@ -30,6 +30,9 @@ test("where the chunks are cut makes no difference", async () => {
 test.each([
   ["Hm.\n</think>\n\nYes.", false, { reasoning: "Hm.", text: "Yes." }],
   ['Hm.</think>{"a":1}', true, { reasoning: "Hm.", text: '{"a":1}' }],
+  ["A plan.</think>\n\nYes.", false, { reasoning: "A plan.", text: "Yes." }],
+  ["A plan.</think>Yes.", false, { reasoning: "A plan.", text: "Yes." }],
+  ["End it with `</think>`.", false, undefined],
   ["End it with </think> and go on.", false, undefined],
   ["Like so:\n```\n</think>\n```", false, undefined],
   ["Like so:\n<think>\n</think>\nDone.", false, undefined],

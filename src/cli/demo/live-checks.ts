@@ -18,7 +18,7 @@ const maxOutputTokens = 2000;
 const TOOL_ROUND = "A reasoning model calls a strict tool, takes its turn back without ids, and uses the result.";
 const ENCRYPTED = "Reasoning comes encrypted without being asked for.";
 const SUMMARY = "The streamed summary of reasoning is the one that is stored.";
-const USAGE = "Reasoning counts as output, and cached tokens as input.";
+const USAGE = "Reasoning counts as output.";
 const STRICT = "A schema with an optional field, a record and a date is accepted and kept to.";
 const RETRY = "A model that is told why its answer was rejected corrects it.";
 const CANCEL = "Cancelling stops a response in mid-answer.";
@@ -78,7 +78,9 @@ async function toolRound(signal: AbortSignal): Promise<Finding[]> {
     summary || response.reasoning
       ? judged(SUMMARY, summary === response.reasoning, "they differ")
       : unchecked(SUMMARY, mayAskForSummary ? "the model gave none" : "only verified organisations get summaries"),
-    judged(USAGE, addsUp, "the total is missing, or is not input plus output"),
+    addsUp && !response.tokenUsage?.reasoning
+      ? unchecked(USAGE, "no reasoning was counted")
+      : judged(USAGE, addsUp, "the total is missing, or is not input plus output"),
   ];
 }
 

@@ -17,7 +17,10 @@ export function brokenPromises({ view, stageId, result, providerText, responses 
   const attempts = view.get(stageId)?.attempts ?? [];
   const checks: [kept: boolean, otherwise: string][] = [
     ...[...responses].map(([id, count]): [boolean, string] => [count === 1, `${id} cost ${count} responses.`]),
-    [attempts.some(({ resumes }) => resumes > 0), "No response was resumed. If the answer beat the kill, try again."],
+    [
+      attempts.some(({ resumes }) => resumes > 0),
+      "No response was resumed. If the answer was too short or too quick for the kill, try again.",
+    ],
     [attempts.map(({ text }) => text).join("") === result, "The text that was streamed differs from the result."],
     [providerText === result, "The result is not the response that the killed worker began."],
   ];
@@ -30,7 +33,9 @@ export function crashFindings({ view, stageId, result, providerText }: Evidence)
   const outlives = "A background response outlives its connection, and another worker can read it to its end.";
   const replays = "Reading a response again gives the same text.";
   if (attempts.length === 1 && attempts[0]?.resumes === 0) {
-    return [outlives, replays].map((assumption) => unchecked(assumption, "the answer beat the kill"));
+    return [outlives, replays].map((assumption) =>
+      unchecked(assumption, "the answer was too short or too quick for the kill"),
+    );
   }
   const survived = attempts.length === 1 && providerText === result;
   return [

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ToolCall } from "../../protocol/transcript.js";
 import type { TokenUsage } from "../../protocol/usage.js";
 import { type Listeners, PARAGRAPH } from "../answer-feed.js";
@@ -68,7 +69,9 @@ export class PartReader {
       case "tool-call": {
         const { type, toolCallId, toolName, providerExecuted } = part;
         const written = typeof part.input === "string" ? part.input : JSON.stringify(part.input ?? {});
-        if (!providerExecuted) this.#toolCalls.push({ id: toolCallId, name: toolName, arguments: written });
+        const call = { id: toolCallId, name: toolName, arguments: written };
+        const isRepeat = this.#toolCalls.some((other) => isDeepStrictEqual(other, call));
+        if (!providerExecuted && !isRepeat) this.#toolCalls.push(call);
         const hosted = providerExecuted && { toolName, providerExecuted, input: argumentsObject(written).value };
         this.#turn.push({ type, toolCallId, providerOptions, ...hosted });
         break;

@@ -16,8 +16,14 @@ export class CallList {
   readonly #entries: Entry[] = [];
   readonly #latestAt = new Map<number, Entry>();
 
+  /** A call that the server repeats under one id is one call, and must not have its effect twice. */
   get calls(): ToolCall[] {
-    return this.#entries.map(({ call }) => call);
+    const signatures = this.#entries.map(({ call, givenId }) =>
+      JSON.stringify([givenId || call.id, call.name, call.arguments]),
+    );
+    return this.#entries
+      .filter((_, index) => signatures.indexOf(signatures[index] ?? "") === index)
+      .map(({ call }) => call);
   }
 
   /** What the server attached to each call that has anything, with the call's id. */

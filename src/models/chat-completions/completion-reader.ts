@@ -2,7 +2,7 @@ import type { Citation } from "../../protocol/transcript.js";
 import type { Listeners } from "../answer-feed.js";
 import { classifyError } from "../classify-error.js";
 import { amendError, ModelError } from "../model-error.js";
-import { type Round, unreadableReply } from "../round.js";
+import { type Round, type RoundRequest, unreadableReply } from "../round.js";
 import { type SplitText, splitUnopenedThinking, ThinkSplitter } from "../think-tags.js";
 import { billedUsage } from "./billed-usage.js";
 import { CallList } from "./call-list.js";
@@ -26,6 +26,8 @@ const STOPS: [RegExp, Round["stop"]][] = [
   [/^(content_filter|safety|sensitive|recitation|prohibited_content|guardrail)/i, "content_filter"],
   [/^refusal$/i, "refusal"],
 ];
+
+const ANNOUNCES_CALLS = /^(tool_(calls?|use)|function_call)$/i;
 
 const stopFor = (reason: string) => STOPS.find(([spellings]) => spellings.test(reason))?.[1];
 
@@ -74,9 +76,8 @@ export class CompletionReader {
     this.#isCounted = Boolean(reply.usage) && !turn.content;
     for (const citation of citationsIn(reply, turn)) this.#cite(citation);
     // A gateway may close with "stop" after passing on the true reason.
-    if (choice?.finish_reason && stopFor(this.#finishReason || "stop") === "done") {
-      this.#finishReason = choice.finish_reason;
-    }
+    const reason = choice?.finish_reason || choice?.native_finish_reason;
+    if (reason && stopFor(this.#finishReason || "stop") === "done") this.#finishReason = reason;
     if (isReported(choice?.error)) throw classifyError(choice?.error, this.#source);
   }
 
@@ -88,8 +89,15 @@ export class CompletionReader {
     return amendError(error, { text: this.#text + this.#refusal, tokenUsage, billed: error.billed || hadOutput });
   }
 
-  round(origin: string, wantsJson: boolean): Round {
+  round(origin: string, { jsonSchema, functions }: RoundRequest): Round {
     const stop = this.#stop();
+    const wantsJson = jsonSchema !== undefined;
+    if (functions.length > 0 && ANNOUNCES_CALLS.test(this.#finishReason) && this.#calls.calls.length === 0) {
+      throw new ModelError(
+        "transient",
+        `${this.#source}: the server said that the model called a tool, and sent no call.`,
+      );
+    }
     this.#emit(this.#splitter.end());
     const late = this.#reasoning ? undefined : splitUnopenedThinking(this.#text, wantsJson);
     const text = late && !this.#listeners ? late.text : this.#text;
@@ -124,6 +132,7 @@ export class CompletionReader {
     const body = Array.isArray(value) ? value[0] : value;
     if (!isObject(body)) return {};
     this.#usage = body.usage ?? (isObject(body.x_groq) ? body.x_groq.usage : undefined) ?? this.#usage;
+    if (isObject(body.x_groq) && isReported(body.x_groq.error)) throw classifyError(body.x_groq, this.#source);
     const isError = isReported(body.error) || (!body.choices && (body.message || body.detail || body.errors));
     if (isError) throw classifyError(body, this.#source);
     const { data, error } = checkReply(body);

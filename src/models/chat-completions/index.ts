@@ -44,7 +44,7 @@ function modelOn(server: Connection, name: ModelName, options: ChatCompletionsOp
     const reader = new CompletionReader(request.model, stream ? request : undefined);
     try {
       await send(client, request, options, reader);
-      return reader.round(originOf(client.baseURL, request.model), request.jsonSchema !== undefined);
+      return reader.round(originOf(client.baseURL, request.model), request);
     } catch (error) {
       throw reader.amend(error);
     }

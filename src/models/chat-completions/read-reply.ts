@@ -12,10 +12,13 @@ type Read = (value: unknown) => void;
  * stream, and takes a whole reply to a request for a stream for an empty stream.
  */
 export async function readBody(reply: Response, read: Read, signal?: AbortSignal): Promise<void> {
+  let hasEnded = false;
   const parser = createParser({
     onEvent({ event, data }) {
       signal?.throwIfAborted();
-      if (data.startsWith("[DONE]")) read(END_OF_STREAM);
+      if (hasEnded) return;
+      hasEnded = data.startsWith("[DONE]");
+      if (hasEnded) read(END_OF_STREAM);
       else if (event === "error") read({ error: parseJson(data) ?? data });
       else if (data && event !== "ping") read(parseJson(data) ?? { error: "A chunk of the stream is not JSON." });
     },
@@ -32,6 +35,8 @@ export async function readBody(reply: Response, read: Read, signal?: AbortSignal
     if (isStream === undefined && held.trim()) isStream = !/^\s*[[{]/.test(held);
     if (!isStream) continue;
     parser.feed(held);
+    // A server or a proxy may keep the connection open after that.
+    if (hasEnded) return;
     held = "";
   }
   // The last event may lack its empty line. One that was cut is not JSON.

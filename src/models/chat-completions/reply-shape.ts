@@ -43,6 +43,7 @@ const replyShape = z.object({
         message: turn.nullish(),
         delta: turn.nullish(),
         finish_reason: words,
+        native_finish_reason: lenient(words),
         error: anything,
       }),
     )

@@ -1,5 +1,5 @@
 import { hasType, keepsLimits } from "./scalar.js";
-import { type Field, type Outline, ROOT_KEY, resolve, type Shape, takesNull } from "./shape.js";
+import { absenceOf, type Field, type Outline, ROOT_KEY, resolve, type Shape } from "./shape.js";
 
 /** A value read as some shape. Among the options of a union, the reading with the least misfit wins. */
 export interface Reading {
@@ -20,6 +20,8 @@ export interface Reader {
   outline: Outline;
   /** Without it, a recursive union would read a value once for every path of options that leads to it. */
   readings: Map<Shape, Map<unknown, Reading>>;
+  /** For values that are shown, and that no schema will strip afterwards. */
+  dropsUndeclared?: boolean;
 }
 
 /** Turns an answer in the wire shape, or already in the natural one, into the schema's input. */
@@ -89,7 +91,7 @@ function readObject(reader: Reader, shape: Shape & { kind: "object" }, wire: Rec
   if (!pairs) misfit += (others.size + (shape.entries ? 1 : 0)) * MISFIT.natural;
   for (const [key, value] of pairs?.map((pair) => [pair.key, pair.value] as const) ?? others) {
     // An entry never replaces a declared field.
-    if (shape.fields.some((field) => field.name === key)) continue;
+    if (shape.fields.some((field) => field.name === key) || (reader.dropsUndeclared && !shape.entries)) continue;
     const reading = shape.entries ? read(reader, shape.entries.value, value) : { value, misfit: 0 };
     properties.set(key, reading.value);
     misfit += within(reading) + (shape.entries ? within(read(reader, shape.entries.key, key)) : 0);
@@ -122,7 +124,7 @@ function readTuple(reader: Reader, shape: Shape & { kind: "tuple" }, wire: unkno
 /** An absent field reads as `undefined`. */
 export function readField(reader: Reader, { shape, optional }: Field, value: unknown): Reading {
   if (value === undefined) return { value, misfit: optional ? MISFIT.natural : MISFIT.invalid };
-  if (value === null && optional && !takesNull(reader.outline, shape)) return { value: undefined, misfit: 0 };
+  if (optional && value === absenceOf(reader.outline, shape)) return { value: undefined, misfit: 0 };
   const reading = read(reader, shape, value);
   const discriminates = shape.kind === "scalar" && shape.keywords.enum?.length === 1;
   return { value: reading.value, misfit: discriminates && reading.misfit > 0 ? MISFIT.otherOption : within(reading) };

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { enumShapes, scalarShape } from "./scalar.js";
 import { childPath, type Field, isNever, type JsonSchema, NULL, type Outline, refusal, type Shape } from "./shape.js";
-import { asSchema, flatten, inputJsonSchema, REFUSED, referredTo, valuesOf } from "./source.js";
+import { asSchema, flatten, inputJsonSchema, PLAIN_SOURCE, REFUSED, referredTo, valuesOf } from "./source.js";
 
 interface Walk {
   document: JsonSchema;
@@ -33,7 +33,7 @@ export function outlineOf(schema: z.ZodType): Outline {
   const root = inhabited(walk, flatten(document, document, ""), "");
   let entriesKey = "entries";
   while (walk.fieldNames.has(entriesKey)) entriesKey += "_";
-  return { root, definitions: walk.definitions, entriesKey };
+  return { root, definitions: walk.definitions, entriesKey, isPlain: PLAIN_SOURCE in schema };
 }
 
 function inhabited(walk: Walk, json: JsonSchema, path: string): Shape {

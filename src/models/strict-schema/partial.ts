@@ -23,7 +23,12 @@ export class PartialDecoder {
   private readonly readings = new WeakMap<object, Map<Shape, Reading>>();
 
   constructor(schema: z.ZodType) {
-    this.reader = { outline: outlineOf(schema), readings: new Map() };
+    this.reader = { outline: outlineOf(schema), readings: new Map(), dropsUndeclared: true };
+  }
+
+  /** A finished answer, without the keys that the schema does not declare. */
+  whole(answer: unknown): unknown {
+    return read(this.reader, this.reader.outline.root, answer).value;
   }
 
   decode(wire: Unfinished): unknown {

@@ -17,7 +17,7 @@ const KEPT = [
   ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
 ];
 
-/** It also changes `root`, so that a validator understands its `nullable`. */
+/** It also changes `root`, so that a validator takes its `nullable`, and no integer that has been rounded. */
 export function askedForm(root: Written): JsonSchema {
   const walk: Walk = { root, definitions: new Map() };
   return { ...rewrite(walk, root, ""), $defs: Object.fromEntries(walk.definitions) };
@@ -30,7 +30,9 @@ export function unescapePointer(step: string): string {
 function rewrite(walk: Walk, json: Written | boolean, path: string): JsonSchema {
   if (typeof json === "boolean") return json ? {} : { not: {} };
   if (typeof json !== "object" || json === null || Array.isArray(json)) throw refusal(path, "this is not a schema.");
+  if (json.not === true || JSON.stringify(json.not) === "{}") return { not: {} };
   spellOutNull(json);
+  boundIntegers(json);
   checkPattern(json.pattern, path);
   const each = (list: Written[]): JsonSchema[] => list.map((part) => rewrite(walk, part, path));
   const parts = [
@@ -39,7 +41,11 @@ function rewrite(walk: Walk, json: Written | boolean, path: string): JsonSchema 
     ...[json.anyOf, json.oneOf].map((options) => (options ? { anyOf: each(options) } : {})),
     ...each(json.allOf ?? []),
   ].filter((part) => Object.keys(part).length > 0);
-  const notes = [json.description, json.default !== undefined && `Default: ${JSON.stringify(json.default)}.`];
+  const notes = [
+    json.description,
+    hasCompoundValues(json) && `Exactly one of: ${JSON.stringify(json.enum ?? [json.const])}.`,
+    json.default !== undefined && `Default: ${JSON.stringify(json.default)}.`,
+  ];
   const description = notes.filter(Boolean).join(" ");
   return { ...(parts.length > 1 ? { allOf: parts } : parts[0]), ...(description && { description }) };
 }
@@ -50,6 +56,7 @@ function ownPart(walk: Walk, json: Written, path: string): JsonSchema {
   const implied = (properties ?? required ?? additionalProperties) ? "object" : (items ?? prefixItems) && "array";
   const type = json.type ?? implied;
   const own: JsonSchema = Object.fromEntries(KEPT.filter((key) => key in json).map((key) => [key, json[key]]));
+  if (hasCompoundValues(json)) Object.assign(own, { enum: undefined, const: undefined });
   const types: unknown[] = [type ?? []].flat();
   const unknown = types.find((each) => !TYPES.includes(`${each}`));
   if (unknown !== undefined) throw refusal(path, `there is no type ${JSON.stringify(unknown)}.`);
@@ -60,7 +67,14 @@ function ownPart(walk: Walk, json: Written, path: string): JsonSchema {
   if (types.includes("object")) {
     if (required && !Array.isArray(required)) throw refusal(path, `"required" must be a list of names.`);
     const undeclared = Object.fromEntries((required ?? []).map((name: string) => [name, true]));
-    own.properties = inside({ ...properties, ...undeclared, ...properties }, (name) => childPath(path, name));
+    const conditional = { ...json.then?.properties, ...json.else?.properties };
+    const all = { ...properties, ...undeclared, ...conditional, ...properties };
+    own.properties = inside(all, (name) => childPath(path, name));
+    // A union's tag often has a default, and without it an answer would fit several options.
+    const tags = Object.keys(all).filter(
+      (name) => all[name].default !== undefined && all[name].default === all[name].const,
+    );
+    if (tags.length > 0) own.required = [...(required ?? []), ...tags];
     // An object that says nothing of its keys is a dictionary. One with `properties`, even none, has only those.
     const isDictionary = !properties && !required && !(json.anyOf ?? json.oneOf ?? json.allOf ?? json.$ref);
     const others = additionalProperties ?? (isDictionary || undefined);
@@ -106,12 +120,25 @@ function spellOutNull(json: Written): void {
   if (json.enum && !json.enum.includes(null)) json.enum.push(null);
 }
 
-/** Patterns from other languages escape marks that JavaScript's Unicode mode forbids to, such as `\_`. */
-export function compilePattern(source: string): RegExp {
+/** JSON has integers of any size, and one that a number cannot hold has silently become another. */
+function boundIntegers(json: Written): void {
+  if (![json.type].flat().includes("integer") || [json.type].flat().includes("number")) return;
+  json.minimum = Math.max(json.minimum ?? Number.MIN_SAFE_INTEGER, Number.MIN_SAFE_INTEGER);
+  json.maximum = Math.min(json.maximum ?? Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+}
+
+/** Strict mode has no `enum` of objects or lists, so those are described. */
+function hasCompoundValues(json: Written): boolean {
+  return [json.const, ...(json.enum ?? [])].some((value) => typeof value === "object" && value !== null);
+}
+
+/** Python spells named groups and flags otherwise. Many languages escape marks that JavaScript's Unicode mode forbids to, such as `\_`. */
+export function compilePattern(written: string): RegExp {
+  const [, flags = "", source = ""] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(written.replaceAll("(?P<", "(?<")) ?? [];
   try {
-    return new RegExp(source, "u");
+    return new RegExp(source, `${flags}u`);
   } catch {
-    return new RegExp(source);
+    return new RegExp(source, flags);
   }
 }
 

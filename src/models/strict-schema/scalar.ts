@@ -3,8 +3,8 @@ import type { JsonSchema, Shape } from "./shape.js";
 const FORMATS = new Set(["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"]);
 const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"] as const;
 
-/** Lookaround, named groups, back-references, word boundaries and Unicode properties. */
-const UNSUPPORTED_SYNTAX = /\(\?[=!<]|\\[1-9kbBpP]/;
+/** Lookaround, named groups, inline flags, back-references, word boundaries and Unicode properties. */
+const UNSUPPORTED_SYNTAX = /\(\?[^:]|\\[1-9kbBpP]/;
 
 /** Set on a string whose pattern has flags, which JSON Schema has no place for. */
 export const PATTERN_FLAGS = "x-pattern-flags";

@@ -24,6 +24,8 @@ export interface Outline {
   root: Shape;
   /** What each `ref` stands for. */
   definitions: Map<string, Shape>;
+  /** Whether the schema is not the user's own, so that null and absence may mean different things. */
+  isPlain: boolean;
   /** The wire property for a record's entries or a tuple's rest. No field has this name, so unions stay unambiguous. */
   entriesKey: string;
 }
@@ -38,10 +40,16 @@ export function resolve(outline: Outline, shape: Shape): Shape {
   return target ? resolve(outline, target) : shape;
 }
 
-export function takesNull(outline: Outline, shape: Shape): boolean {
+function takesNull(outline: Outline, shape: Shape): boolean {
   const target = resolve(outline, shape);
   if (target.kind === "union") return target.options.some((option) => takesNull(outline, option));
   return target.kind === "scalar" && target.keywords.type === "null";
+}
+
+/** Strict mode requires every property. This is what the model writes for an optional one that it leaves out, if it can. */
+export function absenceOf(outline: Outline, shape: Shape): null | string | undefined {
+  if (!takesNull(outline, shape)) return null;
+  return outline.isPlain ? "(leave out)" : undefined;
 }
 
 export function isNever(shape: Shape): boolean {

@@ -1,5 +1,6 @@
 import { withSendableEnum } from "./scalar.js";
 import {
+  absenceOf,
   childPath,
   type Field,
   type JsonSchema,
@@ -8,7 +9,6 @@ import {
   ROOT_KEY,
   refusal,
   type Shape,
-  takesNull,
 } from "./shape.js";
 
 /** Strict mode's limits on a whole schema. */
@@ -80,7 +80,7 @@ function writeFields(writer: Writer, fields: Field[], entry: Shape | undefined, 
   const { outline } = writer;
   const shapes = fields.map((field): [string, Shape] => [
     field.name,
-    field.optional ? orNull(outline, field.shape) : field.shape,
+    field.optional ? orAbsent(outline, field.shape) : field.shape,
   ]);
   if (entry) shapes.push([outline.entriesKey, { kind: "array", item: entry }]);
   const inside = (name: string): Place => ({ path: childPath(place.path, name), depth: place.depth + 1 });
@@ -91,11 +91,12 @@ function writeFields(writer: Writer, fields: Field[], entry: Shape | undefined, 
   );
 }
 
-/** Every property is required, so null stands in for an absent one. */
-function orNull(outline: Outline, shape: Shape): Shape {
-  if (takesNull(outline, shape)) return shape;
+function orAbsent(outline: Outline, shape: Shape): Shape {
+  const absence = absenceOf(outline, shape);
+  if (absence === undefined) return shape;
+  const absent: Shape = absence === null ? NULL : { kind: "scalar", keywords: { type: "string", enum: [absence] } };
   const options = shape.kind === "union" ? shape.options : [{ ...shape, description: undefined }];
-  return { kind: "union", options: [...options, NULL], description: shape.description };
+  return { kind: "union", options: [...options, absent], description: shape.description };
 }
 
 function closedObject(writer: Writer, place: Place, properties: [string, JsonSchema][]): JsonSchema {

@@ -8,6 +8,8 @@ import type { ReasoningAndCitations, StageReport } from "../result.js";
 import { shorten } from "../text.js";
 import type { FactContext, RunState, StageState } from "./run-state.js";
 
+const BETWEEN_ROUNDS = "\n\n";
+
 function shareOf(run: RunState, limit: { stage: number; run: number }): number {
   const modelStages = run.plan?.stages.filter(({ kind }) => kind === "llm").length || 1;
   return Math.min(limit.stage, Math.floor(limit.run / modelStages));
@@ -15,7 +17,8 @@ function shareOf(run: RunState, limit: { stage: number; run: number }): number {
 
 /** How much reasoning the open response, or the next one, may add to its attempt. */
 export function reasoningRoom(run: RunState, { call }: StageState): number {
-  return Math.max(0, shareOf(run, REASONING_CHARS) - (call.inAttempt ? call.reasoningOfRounds : 0));
+  const used = call.inAttempt && call.reasoningOfRounds > 0 ? call.reasoningOfRounds + BETWEEN_ROUNDS.length : 0;
+  return Math.max(0, shareOf(run, REASONING_CHARS) - used);
 }
 
 /** Emits the chunks of the open response that no execution or lane has brought yet. */
@@ -33,11 +36,13 @@ export function applyChunks({ stage: { call, report }, emit }: FactContext, fact
     }
     return;
   }
-  const deltas = unseenChunks(seen, fact.offset, fact.chunks);
+  const beginsLaterRound = fact.type === "reasoning" && seen === 0 && call.reasoning !== "";
+  const deltas = unseenChunks(seen, fact.offset, fact.chunks).map((delta, index) =>
+    beginsLaterRound && index === 0 ? BETWEEN_ROUNDS + delta : delta,
+  );
   const kind = fact.type === "text" ? "stage:llm-text-delta" : "stage:llm-reasoning-delta";
   for (const delta of deltas) emit({ kind, attempt, delta });
-  if (fact.type === "text" || deltas.length === 0) return;
-  call.reasoning += (seen === 0 && call.reasoning ? "\n\n" : "") + deltas.join("");
+  if (fact.type === "reasoning") call.reasoning += deltas.join("");
 }
 
 /** As much of the last attempt's as fits the stage's share. Citations come first, because users are shown them. */
