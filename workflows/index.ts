@@ -11,7 +11,7 @@ export default function restage(input: unknown, options?: RunOptions | null, eve
   // The casts hold because only Restage starts these types.
   if (workflowType === WORKFLOW.group) return runGroup(input as GroupArgs);
   if (workflowType === WORKFLOW.lease) return runLease(input);
-  if (workflowType === WORKFLOW.newest) return Promise.resolve();
+  if (workflowType === WORKFLOW.rerun) return Promise.resolve();
   if (workflowType === WORKFLOW.describe) return describePipeline(input as string, options ?? {}, event);
   return runPipeline(input, options ?? {});
 }

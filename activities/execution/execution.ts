@@ -103,7 +103,7 @@ export class Execution {
       const whole = await this.query<StepInput | undefined>(QUERY.input);
       if (!whole) throw new RunUnreachable("The run no longer waits for this step.");
       if (sharedNeeds) this.queries.rememberNeeds(runId, sharedNeeds, whole.needs);
-      return whole;
+      return this.args.undo ? { ...whole, last: await this.query(QUERY.resultToUndo) } : whole;
     };
     return this.untilStopped(this.queries.inTurn(runId, fetchInput));
   }

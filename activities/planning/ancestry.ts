@@ -19,7 +19,7 @@ import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 import type { EarlierRuns } from "../reuse/earlier-runs.js";
 import { itemPositions } from "../reuse/item-keys.js";
-import { renewUndone, undoneBy } from "../reuse/undone-work.js";
+import { refuseUnfinishedUndo, renewUndone, undoneBy } from "../reuse/undone-work.js";
 import { inheritEvents } from "./inherit-events.js";
 
 /** How many runs back a finished stage is still found. */
@@ -59,6 +59,7 @@ export async function findAncestry(client: Client, newRun: NewRun, earlierRuns: 
   const own = place ? childLineage(place) : newLineage(origin);
   const inherited = run ? (run.state.lineage ?? newLineage(run.start.origin)) : own;
   const renewed = sources.slice(0, run ? newest + 1 : undefined).flatMap(({ from }) => [...renewedStages(plan, from)]);
+  refuseUnfinishedUndo(run, renewed);
   const undone = await undoneBy(earlierRuns, client, [...sources, ...(place?.rootSources ?? [])]);
   const lineage = renewUndone({ ...inherited, renewals: [...inherited.renewals, ...renewed] }, plan, undone);
   const events = inheritEvents(plan, sources, runs);
@@ -102,7 +103,7 @@ async function compare(source: RerunSource, run: RunSnapshot | undefined, newRun
       source.otherVersion || earlier.pipeline !== plan.pipeline || earlier.version !== plan.version || undefined,
     otherInput: (mayDiffer && canonicalJson(earlierInput ?? null) !== canonicalJson(input ?? null)) || undefined,
     madeUp: source.madeUp || (!simulated && summarise(run.state).simulated) || undefined,
-    completed: (options.place ? source.completed : run.state.completed) || undefined,
+    completed: (options.place ? source.completed : run.state.closed === "completed") || undefined,
   };
 }
 

@@ -73,16 +73,13 @@ export async function plan(worker: WorkerState, args: PlanArgs): Promise<Planned
   const given = parseOptions(args);
   const pipeline = findPipeline(worker, args.pipeline, given);
   if (!pipeline) return null;
-  const context = Context.current();
-  const named = given.child || !canUndo(pipeline) ? undefined : given.sources?.[0];
-  const line = named && (await findLine(context, worker.earlierRuns, named));
-  if (line?.isRunning) {
-    const message = `"${line.source.workflowId}" is another rerun of the same work, and is still running. Wait for it, or cancel it.`;
-    throw ApplicationFailure.nonRetryable(message, "id_conflict");
+  const named = given.child ? undefined : given.sources?.[0];
+  for (;;) {
+    const line = named && (await findLine(Context.current(), worker.earlierRuns, named, canUndo(pipeline)));
+    const options = line && line.source !== named ? { ...given, sources: [line.source] } : given;
+    const planned = await planFor(worker, pipeline, args, options);
+    if (!line || planned.error || (await line.join())) return planned;
   }
-  const planned = await planFor(worker, pipeline, args, line ? { ...given, sources: [line.source] } : given);
-  if (!planned.error) await line?.join();
-  return planned;
 }
 
 async function planFor(worker: WorkerState, pipeline: Pipeline, args: PlanArgs, options: RunOptions): Promise<Planned> {

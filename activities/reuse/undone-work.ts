@@ -1,8 +1,10 @@
 // What an undo means for later runs of the same work.
+import { ApplicationFailure } from "@temporalio/activity";
 import type { Client } from "@temporalio/client";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import { type Lineage, newLineage, stageIdentity } from "../../src/protocol/identity.js";
 import type { Plan } from "../../src/protocol/plan.js";
+import { stageOfStep } from "../../src/protocol/steps.js";
 import { workOf } from "../../src/protocol/undo.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
@@ -28,6 +30,14 @@ export function renewUndone(lineage: Lineage, plan: Plan, undone: Set<string>[])
   const isUndone = (id: string): boolean => undone.some((works) => works.has(workOf(stageIdentity(renewed, id))));
   for (const { id } of plan.stages) while (isUndone(id)) renewed.renewals.push(id);
   return renewed;
+}
+
+/** A run that was terminated in an undo cannot say whether that stage's effect still stands. `from` settles it. */
+export function refuseUnfinishedUndo(earlier: RunSnapshot | undefined, renewed: string[]): void {
+  const stage = [...(earlier?.state.undoing ?? [])].map(stageOfStep).find((id) => !renewed.includes(id));
+  if (stage === undefined) return;
+  const message = `The earlier run ended while it was undoing "${stage}". Make sure that this has been taken back, and then rerun from "${stage}".`;
+  throw ApplicationFailure.nonRetryable(message, "undo_unfinished");
 }
 
 /** Whether an earlier run did the stage under the key that it has now. If not, its result has been undone. */

@@ -22,8 +22,10 @@ export async function runTask(context: StepContext, stage: TaskDefinition, takeS
     const { plan, basis, ended } = earlier;
     const sameVersion = !from.otherVersion && run.state.plan?.version === execution.args.version;
     const sameCode = plan.kind === "task" && (sameVersion || (source !== undefined && basis.source === source));
-    if (sameCode && (basis.failedNeeds ?? failedNeeds) === failedNeeds && hasSameKey(context, found))
-      return [{ ...reusedEnding(context, earlier, ended?.value, basis), undoable }];
+    if (!sameCode || (basis.failedNeeds ?? failedNeeds) !== failedNeeds || !hasSameKey(context, found)) continue;
+    // What had an undo and was still not undoable, such as a test's stand-in, stays so.
+    const mayBeUndone = plan.hasUndo ? ended?.undoable : true;
+    return [{ ...reusedEnding(context, earlier, ended?.value, basis), undoable: mayBeUndone && undoable }];
   }
 
   const given: StageContext = Object.assign(contextOfCode(context, execution.stageIdentity, takeSignal), {

@@ -4,13 +4,15 @@ import type { Pipeline } from "../pipeline/definition.js";
 import { canonicalJson } from "../protocol/canonical-json.js";
 import { findNonJson, jsonBytes } from "../protocol/json.js";
 import { MAX_EVENT_BYTES } from "../protocol/limits.js";
-import { eventsKeptBy } from "../protocol/sent-events.js";
+import { eventsKeptBy, type SentEvent } from "../protocol/sent-events.js";
 import { StageError } from "../protocol/stage-error.js";
 import { SIGNAL } from "../protocol/wire.js";
+import type { RunRef } from "../temporal/history-pages.js";
 import { retryWhileUnavailable } from "../temporal/retries.js";
-import { readPlan, readSnapshot, readStart } from "../temporal/snapshot.js";
+import { readPlan, readSnapshot, readStart, resetSuccessor } from "../temporal/snapshot.js";
 import { describePipeline } from "./describe.js";
 import type { RunLink } from "./run-link.js";
+import type { Session } from "./session.js";
 
 /** How long a worker is given to check an event before it is sent unchecked. The run checks it in any case. */
 const CHECK_MS = 3_000;
@@ -23,20 +25,26 @@ export async function sendEvent(
   value: unknown,
 ): Promise<void> {
   const { temporal } = link.session;
-  const problem = problemOf(name, value) ?? (await check(link, known, name, value));
+  let ref = await link.pin();
+  const problem = problemOf(name, value) ?? (await check(link.session, ref, known, { name, value }));
   if (problem) throw new StageError(`The event was not sent: ${problem}`, { code: "invalid_event" });
-  try {
-    // Not pinned to one Temporal run, so that the event reaches the run that a reset or a restart has put in its place.
-    await retryWhileUnavailable(() => temporal.workflow.getHandle(link.workflowId).signal(SIGNAL.event, name, value));
-  } catch (error) {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
-    const { state } = await readSnapshot(temporal, { workflowId: link.workflowId });
-    const sent = canonicalJson(value);
-    if (eventsKeptBy(state).some((event) => event.name === name && canonicalJson(event.value) === sent)) return;
-    throw new StageError(`The event "${name}" came too late: run "${link.workflowId}" has closed.`, {
-      code: "not_waiting",
-    });
+  for (;;) {
+    const run = temporal.workflow.getHandle(ref.workflowId, ref.runId);
+    try {
+      return await retryWhileUnavailable(() => run.signal(SIGNAL.event, name, value));
+    } catch (error) {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    }
+    const runId = await resetSuccessor(temporal, ref);
+    if (!runId) break;
+    ref = { ...ref, runId };
   }
+  const { state } = await readSnapshot(temporal, ref);
+  const sent = canonicalJson(value);
+  if (eventsKeptBy(state).some((event) => event.name === name && canonicalJson(event.value) === sent)) return;
+  throw new StageError(`The event "${name}" came too late: run "${ref.workflowId}" has closed.`, {
+    code: "not_waiting",
+  });
 }
 
 function problemOf(name: unknown, value: unknown): string | undefined {
@@ -50,13 +58,11 @@ function problemOf(name: unknown, value: unknown): string | undefined {
 }
 
 async function check(
-  link: RunLink,
+  session: Session,
+  ref: RunRef,
   known: Pipeline | undefined,
-  name: string,
-  value: unknown,
+  { name, value }: SentEvent,
 ): Promise<string | undefined> {
-  const { session } = link;
-  const ref = { workflowId: link.workflowId };
   const { pipeline, options, taskQueue } = await readStart(session.temporal, ref);
   const version = (await readPlan(session.temporal, ref))?.version ?? options.version;
   if (known?.id === pipeline && known.version === version) return checkEvent(known, name, value);

@@ -48,8 +48,9 @@ export function sleepStage<N extends Needs = NoNeeds, When extends Awaitable<boo
 }
 
 function readDuration(value: unknown): { forMs: number } {
-  // The library refuses text that is no duration.
-  const forMs = typeof value === "string" || typeof value === "number" ? msToNumber(value as Duration) : Number.NaN;
+  // The library refuses text that is no duration, but would take "5" for milliseconds.
+  const hasUnit = typeof value === "string" && Number.isNaN(Number(value));
+  const forMs = hasUnit || typeof value === "number" ? msToNumber(value as Duration) : Number.NaN;
   if (forMs <= LONGEST_WAIT_MS) return { forMs: Math.max(0, Math.round(forMs)) };
   throw new Error(`expected a duration of up to 10 years, such as "24h", got ${JSON.stringify(value)}.`);
 }

@@ -25,7 +25,7 @@ export const WORKFLOW = {
   describe: "restage:describe",
   group: "restage:group",
   lease: "restage:lease",
-  newest: "restage:newest",
+  rerun: "restage:rerun",
 } as const;
 
 export const SIGNAL = {
@@ -67,6 +67,8 @@ export const STORAGE_FAILURE_TYPE = "ExternalStorageDriverError";
 export const QUERY = {
   memory: "restage:memory",
   input: "restage:input",
+  /** The result that an undo takes back. With its needs it might not fit one reply. */
+  resultToUndo: "restage:result-to-undo",
   /** The milliseconds until the run's next sleep or timeout ends, or `null`. */
   nextDeadline: "restage:next-deadline",
 } as const;

@@ -60,7 +60,10 @@ test.concurrent("demo --live fails, and names what is false and what it had no o
     expect.stringContaining("the answer lacks the result"),
     expect.stringMatching(/Cancelling stops.*completed/),
   ]);
-  expect(linesOf(all, "not checked")).toEqual([expect.stringContaining("verified organisations")]);
+  expect(linesOf(all, "not checked")).toEqual([
+    expect.stringContaining("verified organisations"),
+    expect.stringContaining("no reasoning was counted"),
+  ]);
   expect(exitCode).toBe(1);
 });
 

@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { z } from "zod";
 import { any, declined, define, openApproval, resetToStart } from "../change/scenario.js";
 import { test } from "../support/rig.js";
-import { collect, ofKind } from "../support/watch.js";
+import { collect, latch, ofKind } from "../support/watch.js";
 
 /** A service that acts once for each key. Work that is in `broken` fails. */
 function world(...failing) {
@@ -197,5 +197,89 @@ test("a rerun of an older run follows the newest, so it neither ships on a refun
     code: "id_conflict",
     message: expect.stringContaining(open.id),
   });
-  expect((await rig.client.list()).map(({ pipeline }) => pipeline)).not.toContain("restage:newest");
+  expect((await rig.client.list()).map(({ pipeline }) => pipeline)).not.toContain("restage:rerun");
+});
+
+test("of reruns that start at the same moment, one runs", async ({ rig }) => {
+  const { step } = world();
+  await rig.serve([define("p", eventStage("go", { needs: { charge: step("charge") }, schema: z.null() }))]);
+  const first = await rig.client.start("p", null);
+  await openApproval(first);
+  await first.cancel();
+  await failure(first);
+
+  const reruns = await Promise.all([first.rerun(), first.rerun(), first.rerun()]);
+  const states = () => Promise.all(reruns.map(async (run) => (await run.status()).state));
+  await expect.poll(async () => (await states()).sort(), { timeout: 15_000 }).toEqual(["failed", "failed", "running"]);
+});
+
+test("a deploy that adds or drops an undo neither refunds a completed run nor charges under a refunded key", async ({
+  rig,
+}) => {
+  const { step, broken, take } = world("ship");
+  const versionOf = (version, options) =>
+    define("p", step("ship", { charge: step("charge", {}, options) }, { undo: undefined }), version);
+  await rig.serve([versionOf("with"), versionOf("without", { undo: undefined })]);
+
+  const undone = await rig.client.start("p", null, { version: "with" });
+  await failure(undone);
+  await failure(undone.rerun({ version: "with" }));
+  take();
+  broken.clear();
+  await (await undone.rerun({ version: "without" })).result();
+  expect(take()).toEqual(["charge", "ship"]);
+
+  broken.add("ship");
+  const kept = await rig.client.start("p", null, { version: "without" });
+  await failure(kept);
+  broken.clear();
+  await (await kept.rerun({ version: "without" })).result();
+  broken.add("ship");
+  await failure(kept.rerun({ version: "with", from: "ship" }));
+  expect(take()).toEqual(["charge", "ship"]);
+});
+
+test("an undo is given needs and a result that fit no payload together", async ({ rig }) => {
+  const sizes = [];
+  const doc = stage("doc", { run: () => "x".repeat(1.2e6) });
+  const undo = (result, needs) => sizes.push(result.length, needs.doc.length);
+  const copy = stage("copy", { needs: { doc }, run: () => "y".repeat(1e6), undo });
+  await rig.serve([define("p", stage("last", { needs: { copy }, run: () => Promise.reject(declined()) }))]);
+  const run = await rig.client.start("p", null);
+  await expect(run.result({ signal: AbortSignal.timeout(20_000) })).rejects.toMatchObject({ stage: "last" });
+  expect(sizes).toEqual([1e6, 1.2e6]);
+});
+
+test("a rerun is refused where it cannot know what stands: after a terminate in an undo, and of a child", async ({
+  rig,
+}) => {
+  const { step, broken, take } = world("ship");
+  const [begun, gate] = [latch(), latch()];
+  const undo = () => {
+    begun.release();
+    return gate;
+  };
+  const pay = define("pay", step("charge", {}, { undo }));
+  await rig.serve([define("p", step("ship", { paid: pipelineStage("paid", { pipeline: pay, input: () => null }) }))]);
+  const run = await rig.client.start("p", null);
+  await begun;
+  await rig.client.temporal.workflow.getHandle(run.id).terminate();
+  gate.release();
+  broken.clear();
+
+  expect(await failure(run.rerun())).toMatchObject({ code: "undo_unfinished" });
+  const started = (await rig.history(run.id)).find((event) => event.childWorkflowExecutionStartedEventAttributes);
+  const child = rig.client.get(started.childWorkflowExecutionStartedEventAttributes.workflowExecution.workflowId);
+  expect((await failure(child.rerun())).message).toContain(`Rerun "${run.id}"`);
+  await (await run.rerun({ from: "paid" })).result();
+  expect(take()).toEqual(["charge", "charge", "ship"]);
+});
+
+test("the finished rounds of an optional loop that failed are undone, though the run completes", async ({ rig }) => {
+  const { step, take } = world();
+  const input = (_, last) => (last ? 2 : 1);
+  const tries = loopStage("tries", { pipeline: define("pay", step("pay")), input, until: () => false, maxRounds: 2 });
+  await rig.serve([define("p", step("bill", { tries: optional(tries) }))]);
+  await (await rig.client.start("p", null)).result();
+  expect(take()).toEqual(["pay 1", "pay 2", "bill", "undo pay 2", "undo pay 1"]);
 });

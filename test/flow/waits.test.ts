@@ -1,4 +1,4 @@
-import { approvalStage, eventStage, mapStage, optional, pipelineStage, sleepStage, stage } from "restage";
+import { approvalStage, eventStage, mapStage, oneOf, optional, pipelineStage, sleepStage, stage } from "restage";
 import { describe, expect } from "vitest";
 import { z } from "zod";
 import { any, declined, define, openApproval } from "../change/scenario.js";
@@ -50,6 +50,7 @@ describe("a sleep", () => {
     expect(() => sleepStage("s", {})).toThrow(/one of "for" and "until"/);
     expect(() => sleepStage("s", { for: "1h", until: new Date() })).toThrow(/one of "for" and "until"/);
     expect(() => sleepStage("s", { for: "soon" })).toThrow(/stage "s".*"for"/);
+    expect(() => sleepStage("s", { for: "5" })).toThrow(/such as "24h"/);
     expect(() => sleepStage("s", { until: 1_900_000_000 })).toThrow(/epoch milliseconds/);
     expect(() => sleepStage("s", { until: new Date("never") })).toThrow(/"until"/);
   });
@@ -138,6 +139,34 @@ describe("an outside event", () => {
     await again.send("inner/each[2]/paid", { cents: 3 });
     const { output } = await again.result();
     expect(output.map(({ name, paid }) => `${name} ${paid.cents}`)).toEqual(["c 3", "a 1", "b 3"]);
+  });
+
+  test("goes to the handle's own run, and not to another that has since taken its id", async ({ rig }) => {
+    await rig.serve([define("p", paid())]);
+    const first = await rig.client.start("p", "a", { id: `shared-${rig.taskQueue}` });
+    await first.cancel();
+    await first.result().catch(() => {});
+    await rig.client.start("p", "b", { id: first.id });
+    await expect(first.send("paid", { cents: 1 })).rejects.toMatchObject({ code: "not_waiting" });
+  });
+
+  test("is not waited for once nothing can use it, and nor is a sleep or an answer", async ({ rig }) => {
+    const gate = latch();
+    const waits = {
+      paid: paid(),
+      nap: sleepStage("nap", { for: "90 days" }),
+      ok: approvalStage("ok", { question: "?", answer: z.null() }),
+    };
+    const wanted = stage("wanted", { when: () => gate.then(() => false), run: () => 1 });
+    const rare = stage("rare", { needs: { wanted, ...waits }, run: () => "rare" });
+    await rig.serve([define("p", oneOf(rare, stage("usual", { run: () => "usual" })))]);
+    const run = await rig.client.start("p", null);
+    await expect.poll(async () => (await run.status()).waiting).toHaveLength(2);
+    gate.release();
+    expect(await run.result({ signal: AbortSignal.timeout(15_000) })).toMatchObject({
+      output: "usual",
+      stages: { paid: { status: "skipped" } },
+    });
   });
 
   test("is not like an answer, which a parent passes on but never keeps", async ({ rig }) => {

@@ -3,6 +3,7 @@ import { ApplicationFailure, CancelledFailure } from "@temporalio/workflow";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { tooLargeMessage } from "../../src/protocol/limits.js";
 import { describeFailure, type Failure, type RunFailure, type RunResult } from "../../src/protocol/result.js";
+import { stageOfPath } from "../../src/protocol/reuse.js";
 import { reportsWithin } from "../../src/protocol/state/reasoning-and-citations.js";
 import { type StageState, summarise } from "../../src/protocol/state/run-state.js";
 import { culprit } from "../../src/protocol/state/schedule.js";
@@ -23,7 +24,13 @@ export async function conclude(run: WorkflowRun, output: Sized<unknown>): Promis
   const undos = undosOf(run);
   const verdict = run.state.cancelling ? "cancelled" : (failureOf(run) ?? oversizeOf(run, output, undos));
   if (!verdict) {
-    await tellParent(run, undos);
+    // An optional map or loop that failed is taken back, as an optional child that failed has taken itself back.
+    const stands = ({ path }: Undo): boolean => run.state.stages.get(stageOfPath(path))?.ended?.status === "completed";
+    const settled = await undoAll(
+      run,
+      undos.filter((undo) => !stands(undo)),
+    );
+    await tellParent(run, [...undos.filter(stands), ...settled]);
     run.apply({ type: "closed", completed: true });
     return { output: output.value, ...summaryWithin(run, run.payloadLimit - output.bytes) };
   }

@@ -10,6 +10,7 @@ import {
 } from "@temporalio/workflow";
 import { approvalsOf } from "../../src/protocol/state/approvals.js";
 import { isFormat1 } from "../../src/protocol/state/run-state.js";
+import { stageOfStep } from "../../src/protocol/steps.js";
 import { shorten } from "../../src/protocol/text.js";
 import { MEMO, SIGNAL } from "../../src/protocol/wire.js";
 import { StepFailure } from "./failures.js";
@@ -73,14 +74,15 @@ export class Inbox {
     const stopListening = mail.listen(({ name, value }) => {
       if (name === event) offers.push({ value, reply: () => undefined });
     });
-    const woken = (): boolean => offers.length > 0 || this.run.halted;
+    const isDropped = (): boolean => this.run.state.stages.get(stageOfStep(step))?.ended !== undefined;
+    const woken = (): boolean => offers.length > 0 || this.run.halted || isDropped();
     this.offers.set(approvalId, offers);
     upsertMemo({ [MEMO.waiting]: [...this.offers.keys()] });
     try {
       for (;;) {
         const summary = event ? `event ${event}` : `answer to ${approvalId}`;
         const inTime = await (timeoutMs === undefined ? condition(woken) : clock.wait(woken, deadline, summary));
-        if (this.run.halted) throw new StepFailure(HALT_FAILURE);
+        if (this.run.halted || isDropped()) throw new StepFailure(HALT_FAILURE);
         const [offer] = offers;
         if (!offer && inTime) continue;
         if (!offer) break;

@@ -35,6 +35,7 @@ export async function runPipeline(input: unknown, options: RunOptions): Promise<
     run.awaits(step, attempt) ? run.memory(step) : null,
   );
   setHandler(defineQuery<StepInput | undefined, [string]>(QUERY.input), (step) => run.inFlight.get(step)?.input);
+  setHandler(defineQuery<unknown, [string]>(QUERY.resultToUndo), (step) => run.inFlight.get(step)?.resultToUndo);
   CancellationScope.current().cancelRequested.catch(() => run.apply({ type: "cancelling" }));
 
   const planned = await planRun(input, options);

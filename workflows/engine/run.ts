@@ -42,6 +42,7 @@ export function sized<T>(value: T): Sized<T> {
 /** A step whose activity has been scheduled and has not ended. */
 export interface StepInFlight {
   input: StepInput;
+  resultToUndo?: unknown;
   /** Cancels this activity alone. */
   scope?: CancellationScope;
 }

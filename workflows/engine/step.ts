@@ -85,7 +85,7 @@ export async function runUndoStep(run: WorkflowRun, id: string, undo: OpenUndo):
   refuseFullHistory(0);
   await run.gate.take(jsonBytes(args));
   run.apply({ type: "scheduled", step: id });
-  run.inFlight.set(id, { input: input.value });
+  run.inFlight.set(id, { input: { needs: undo.needs, reports: {} }, resultToUndo: undo.result });
   try {
     const report = await scheduleActivity<Report>(
       undoActivity(stage),

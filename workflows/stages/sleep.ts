@@ -11,8 +11,9 @@ export async function runSleepStage(run: WorkflowRun, plan: SleepPlan): Promise<
   const sleep = facts.find((fact) => fact.type === "sleeping");
   if (!sleep) return;
   const deadline = sleep.forMs === undefined ? sleep.until : run.clock.now() + sleep.forMs;
-  while (await run.clock.wait(() => run.halted, deadline, id)) {
-    if (run.halted) throw new StepFailure(HALT_FAILURE);
+  const isDropped = (): boolean => run.halted || run.state.stages.get(id)?.ended !== undefined;
+  while (await run.clock.wait(isDropped, deadline, id)) {
+    if (isDropped()) throw new StepFailure(HALT_FAILURE);
   }
   await run.record(id, [{ type: "ended", status: "completed", value: null, digest: sleep.digest }]);
 }

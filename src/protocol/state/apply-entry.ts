@@ -43,6 +43,7 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
     }
     case "scheduled": {
       const step = stepState(run, entry.step);
+      if (isUndoStep(entry.step)) run.undoing.add(entry.step);
       step.scheduled = true;
       step.resting = false;
       for (const report of [{ step: entry.step, facts: [] }, ...step.held.splice(0)]) applyReport(run, report, emitter);
@@ -64,7 +65,7 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
       break;
     case "closed": {
       if (!run.plan) begin("");
-      run.completed = entry.completed;
+      run.closed = entry.completed ? "completed" : "failed";
       const present = entry.completed && !outputIsLost(run);
       for (const stage of run.stages.values()) {
         const status = stage.report.status === "running" ? "failed" : "skipped";

@@ -9,6 +9,7 @@ export function applyUndoReport({ run, stage, step, report, emit }: FactContext,
     if (fact.type === "failed") step.failures++;
     else if (fact.type === "warning") emit({ kind: "stage:warning", code: fact.code, message: fact.message });
     else if (fact.type === "undo") {
+      run.undoing.delete(report.step);
       noteUndo(run, fact);
       emitter(stage, fact.path)({ kind: "stage:undo", outcome: fact.outcome, ...fact.error });
     }

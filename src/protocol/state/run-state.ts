@@ -104,8 +104,10 @@ export interface RunState extends Partial<Omit<Planned, "payloadLimit">> {
   sentEvents: SentEvent[];
   /** The `workOf` each stage that has been undone, in this run or below it. */
   undone: Set<string>;
+  /** The steps of the undos that have been scheduled, and have not been heard to end. */
+  undoing: Set<string>;
   cancelling: boolean;
-  completed: boolean;
+  closed?: "completed" | "failed";
 }
 
 type WithoutPlace<Event> = Event extends { stageId: string } ? Omit<Event, "at" | "stageId"> : never;
@@ -135,8 +137,8 @@ export function newRunState(pipeline: string): RunState {
     signals: 0,
     sentEvents: [],
     undone: new Set(),
+    undoing: new Set(),
     cancelling: false,
-    completed: false,
   };
 }
 

@@ -1,5 +1,5 @@
 import type { EndedFact } from "../facts.js";
-import type { Edge } from "../plan.js";
+import { type Edge, outputEdges, stagesOf } from "../plan.js";
 import { dropRequest } from "./apply-model-fact.js";
 import { standingOf } from "./edges.js";
 import { forReport } from "./reasoning-and-citations.js";
@@ -52,6 +52,18 @@ export function endStage(run: RunState, stage: StageState, fact: EndedFact, emit
       endStage(run, dependant, { type: "ended", status: "skipped" }, emitter);
     }
   }
+  if (status !== "skipped" || isFormat1(run)) return;
+  for (const id of Object.values(stage.plan.needs).flatMap(stagesOf)) {
+    const need = run.stages.get(id);
+    if (need && isUselessWait(run, need)) endStage(run, need, { type: "ended", status: "skipped" }, emitter);
+  }
+}
+
+/** A wait can last for ever, so it ends once all that needs it has been skipped. */
+function isUselessWait(run: RunState, { plan, ended }: StageState): boolean {
+  if (ended || !run.plan || !["approval", "event", "sleep"].includes(plan.kind)) return false;
+  const open = [...run.stages.values()].flatMap((stage) => (stage.ended ? [] : Object.values(stage.plan.needs)));
+  return ![...open, ...outputEdges(run.plan)].flatMap(stagesOf).includes(plan.id);
 }
 
 /** Names the user's code that was handed to a worker, and has not been heard to end. */
