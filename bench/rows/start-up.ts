@@ -5,10 +5,10 @@ import { CLI, inRepository } from "../harness/programs.js";
 import { medianOf, timed } from "../harness/waiting.js";
 import type { Row } from "./row.js";
 
-async function timeWorkerCommand(node: string, env: Record<string, string>): Promise<number> {
+async function timeWorkerCommand(env: Record<string, string>): Promise<number> {
   const startedAt = performance.now();
   const file = inRepository("bench/contenders/restage/pipelines.mjs");
-  const command = execa(node, [CLI, "worker", file], { env, all: true, reject: false });
+  const command = execa(process.execPath, [CLI, "worker", file], { env, all: true, reject: false });
   let ms: number | undefined;
   for await (const line of command.iterable({ from: "all" })) {
     if (!line.includes("Worker ready")) continue;
@@ -34,11 +34,10 @@ export const startUp: Row = {
         });
       });
       if (contender !== "restage") return { "worker ready (ms)": ready };
-      const node = process.execPath;
       return {
         "worker ready (ms)": ready,
-        "`restage worker` ready (ms)": await medianOf(times, () => timeWorkerCommand(node, env)),
-        "`restage --help` (ms)": await medianOf(times * 3, () => timed(() => execa(node, [CLI, "--help"]))),
+        "`restage worker` ready (ms)": await medianOf(times, () => timeWorkerCommand(env)),
+        "`restage --help` (ms)": await medianOf(times * 3, () => timed(() => execa(process.execPath, [CLI, "--help"]))),
       };
     }),
 };

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { startTemporal } from "restage/testing";
 import type { TestProject } from "vitest/node";
 
@@ -15,6 +16,8 @@ export default async function setup(project: TestProject) {
   }
   process.env.OPENAI_BASE_URL = "http://127.0.0.1:9/v1";
   process.env.TEMPORAL_CONFIG_FILE = "/nonexistent";
+  // Tests start hundreds of processes, which then share their compiled modules.
+  process.env.NODE_COMPILE_CACHE = resolve("node_modules/.cache/compiled");
   const server = await startTemporal({ ui: true });
   project.provide("temporal", { address: server.address, uiUrl: server.uiUrl ?? "" });
   return () => server.close();
