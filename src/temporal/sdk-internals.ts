@@ -12,6 +12,8 @@ import {
   isReferencePayload,
   newDriverOperationLimit,
 } from "@temporalio/common/internal/internal-non-workflow";
+// biome-ignore lint/style/noRestrictedImports: a type loads nothing
+import type { Worker } from "@temporalio/worker";
 import type { HistoryEvent } from "./history-pages.js";
 
 /**
@@ -54,11 +56,21 @@ export function localActivityResult(event: HistoryEvent): LocalActivityResult | 
 }
 
 /**
- * The SDK interrupts workflow code after 5 s, taking it for a user's endless loop, and that can abort the process.
- * No user code runs in this workflow, so it would only ever strike a worker that was paused. The SDK reads this
- * worker option but does not declare it.
+ * The SDK interrupts workflow code after 5 s, taking it for a user's endless loop, and that can abort the process. No
+ * user code runs in this workflow, so it would only ever strike a worker that was paused. To time each call into a
+ * workflow Node also starts and ends a thread, which takes longer than the call. Only having no timeout avoids that.
+ * The class is passed in, because clients import this file and must load nothing native.
  */
-export const SURVIVE_PAUSES: object = { isolateExecutionTimeout: "1h" };
+export function withoutWatchdog(SdkWorker: typeof Worker): Pick<typeof Worker, "create"> {
+  return class extends SdkWorker {
+    protected static override createWorkflowCreator(
+      ...[bundle, options, logger]: Parameters<(typeof Worker)["createWorkflowCreator"]>
+    ): ReturnType<(typeof Worker)["createWorkflowCreator"]> {
+      const untimed = Object.assign({ ...options }, { isolateExecutionTimeoutMs: undefined });
+      return SdkWorker.createWorkflowCreator(bundle, untimed, logger);
+    }
+  };
+}
 
 const RUNTIME_MODULE = /[\\/]@temporalio[\\/]worker[\\/]lib[\\/]runtime\.js$/;
 

@@ -7,7 +7,7 @@ import { createActivities } from "../../activities/index.js";
 import { Leases } from "../../activities/lease/leases.js";
 import { StandbyBeats } from "../../activities/lease/standby.js";
 import type { Pipeline } from "../pipeline/definition.js";
-import { SURVIVE_PAUSES } from "../temporal/sdk-internals.js";
+import { withoutWatchdog } from "../temporal/sdk-internals.js";
 import {
   folderOf,
   payloadLimitOf,
@@ -79,7 +79,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
       }),
   };
 
-  return Worker.create({
+  return withoutWatchdog(Worker).create({
     namespace: settings.namespace,
     // How long a run's next task waits for the worker that last had it, which may be dead.
     stickyQueueScheduleToStartTimeout: "1s",
@@ -90,7 +90,6 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     // Model calls mostly wait, so Temporal's default of 100 is far too few.
     ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
     ...(mustBundle ? workflowSource : { workflowBundle }),
-    ...SURVIVE_PAUSES,
     ...given,
     connection,
     dataConverter,

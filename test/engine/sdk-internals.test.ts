@@ -1,12 +1,11 @@
 // Each test fails when an upgrade of the Temporal SDK changes something that src/temporal/sdk-internals.ts relies on.
 import { join } from "node:path";
-import { NativeConnection, Worker } from "@temporalio/worker";
+import { Script } from "node:vm";
 import { input, pipeline, stage } from "restage";
 import { folderStorage } from "restage/client";
-import { workflowBundle } from "restage/worker";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { z } from "zod";
-import { decodePayload, localActivityResult, SURVIVE_PAUSES } from "../../src/temporal/sdk-internals.js";
+import { decodePayload, localActivityResult } from "../../src/temporal/sdk-internals.js";
 import { test } from "../support/rig.js";
 
 const large = "x".repeat(100_000);
@@ -36,10 +35,10 @@ test("a local activity's marker is read, and its payload decoded through storage
   expect(await decodePayload(client.temporal, result, context)).toMatchObject({ facts: [{ value: large }] });
 });
 
-test("the SDK takes the option that keeps it from interrupting a paused workflow", async ({ rig }) => {
-  await rig.serve([p]);
-  const connection = await NativeConnection.connect({ address: rig.address });
-  const worker = await Worker.create({ connection, taskQueue: rig.taskQueue, workflowBundle, ...SURVIVE_PAUSES });
-  await worker.runUntil(async () => expect(worker.options.isolateExecutionTimeoutMs).toBe(3_600_000));
-  await connection.close();
+test("workflow code is run with no timeout, so a pause cannot interrupt it", async ({ rig }) => {
+  using calls = vi.spyOn(Script.prototype, "runInContext");
+  // In this mode workflows run in the test's own thread.
+  await rig.serve([p], { debugMode: true });
+  await (await rig.client.start(p, null)).result();
+  expect(new Set(calls.mock.calls.map(([, options]) => options?.timeout))).toEqual(new Set([undefined]));
 });
