@@ -75,6 +75,6 @@ export class Heartbeats {
     const interval = this.pace === "slow" ? slowest : this.load.intervalMs(timeoutMs);
     // A change of pace waits a whole interval, so that a quick answer needs no beat, but never longer than is safe.
     const delay = Math.min(interval, this.beatAt + Math.max(interval, slowest) - Date.now());
-    this.timer = setTimeout(() => this.beat(), delay);
+    this.timer = setTimeout(() => this.beat(), Math.max(0, delay));
   }
 }

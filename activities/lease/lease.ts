@@ -131,7 +131,7 @@ export class Lease {
         beatAt + (outcome === "sent" ? Math.min(LONGEST_GAP_MS, 4 * (this.calls.size - 1)) : 100) - Date.now();
       if (gapMs > 0) await sleep(gapMs);
       if (outcome === "sent" && this.joiners.length === 0 && this.isOpen) {
-        await this.pause(beatAt + this.intervalMs - Date.now());
+        await this.pause(Math.max(0, beatAt + this.intervalMs - Date.now()));
       }
       if (this.calls.size === 0 && (this.joiners.length === 0 || outcome !== "sent")) return;
     }

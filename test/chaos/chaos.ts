@@ -108,7 +108,7 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
         ...checkEffects(outcome, effects),
       );
     }
-    violations.push(...checkStops(stops));
+    violations.push(...checkStops(stops), ...cluster.mishaps);
     const slowIds = ledger.filter(({ request }) => provider.idDelayOf(request) > 1_000).map(({ id }) => id);
     const findings = { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops };
     for (const [name, records] of Object.entries(findings)) {

@@ -12,6 +12,8 @@ const WORKERS = 3;
 /** Orchestrators commonly kill a worker this long after SIGTERM. */
 const GRACE_MS = 30_000;
 
+import { broken, type Violation } from "./promises.js";
+
 export const TASK_QUEUE = "chaos";
 export const BLOWS = ["kill", "stop", "pause", "outage", "cut", "deploy", "block"] as const;
 
@@ -39,6 +41,7 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
   const { address } = server;
   const workers = new Map<string, WorkerProcess>();
   const blows: Blow[] = [];
+  const mishaps: Violation[] = [];
   let hired = 0;
   /** The deploys of the oldest and the newest worker. They differ while one is under way. */
   const deploys = { oldest: 1, newest: 1 };
@@ -53,12 +56,16 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
       RIG_DIR: dir,
       CHAOS_DEPLOY: `${deploys.newest}`,
     };
-    workers.set(name, await spawnWorker(PIPELINES, { ...env, ...own }));
+    const worker = await spawnWorker(PIPELINES, { ...env, ...own });
+    workers.set(name, worker);
+    void worker.exitedByItself.then(() => mishaps.push(...broken("steady", name, ["it exited by itself"])));
   }
 
   async function dismiss(name: string) {
     await workers.get(name)?.kill();
-    writeFileSync(join(dir, `${name}.log`), workers.get(name)?.log() ?? "");
+    const log = workers.get(name)?.log() ?? "";
+    writeFileSync(join(dir, `${name}.log`), log);
+    mishaps.push(...broken("steady", name, log.match(/^\(node:\d+\) .*/gm) ?? []));
     workers.delete(name);
   }
 
@@ -101,7 +108,7 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
     blows.push(blow);
 
     if (kind === "cut") sim.dropConnections();
-    else if (kind === "block") worker.signal("SIGUSR2");
+    else if (kind === "block") worker.signal("SIGALRM");
     else if (kind === "outage") {
       process.kill(server.pid as number, "SIGKILL");
       await server.exited;
@@ -130,5 +137,5 @@ export async function startCluster(dir: string, sim: Simulator, dice: Dice, env:
   }
 
   await Promise.all(Array.from({ length: WORKERS }, hire));
-  return { address, blows, deploys, nextDeploy: () => once(announcer, "deployed"), strike, close };
+  return { address, blows, mishaps, deploys, nextDeploy: () => once(announcer, "deployed"), strike, close };
 }

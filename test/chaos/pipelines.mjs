@@ -33,7 +33,8 @@ subscribe("undici:request:create", ({ request }) =>
 );
 
 // The blow "block": something in the worker keeps its event loop busy for several times as long as a lease lasts.
-process.on("SIGUSR2", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5_000));
+// Temporal's SDK takes SIGUSR2 for a request to shut down, so the signal is one that nothing else heeds.
+process.on("SIGALRM", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5_000));
 
 /** The sabotage: a model that is told which response to resume, and asks for a new one. With no account it is
  * never attached early, when it would have no request to send. */

@@ -6,6 +6,7 @@ export const PROMISES = {
   saved: "no saved response is created again",
   window: "only a kill, pause or outage loses an id",
   sigterm: "SIGTERM ends a worker and never pays twice",
+  steady: "no worker exits by itself, or makes Node print a warning",
   stops: "nothing keeps generating for a run that has ended",
   promptly: "a cancel or a terminate soon reaches the provider and the user's code",
   leases: "every lease ends, and none is listed as a run",

@@ -22,13 +22,16 @@ export async function spawnWorker(file: URL | string, env: Record<string, string
   const ready = await Promise.race([once(child, "message").then(() => true), exited.then(() => false)]);
   if (!ready) throw new Error(`The worker did not start:\n${log}`);
 
+  let isStopped = false;
   const stop = async (signal: NodeJS.Signals) => {
+    isStopped = true;
     child.kill(signal);
     await exited;
   };
   return {
     pid: child.pid as number,
     log: () => log,
+    exitedByItself: new Promise<void>((resolve) => child.once("exit", () => isStopped || resolve())),
     kill: () => stop("SIGKILL"),
     terminate: () => stop("SIGTERM"),
     pause: () => child.kill("SIGSTOP"),
