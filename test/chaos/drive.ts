@@ -39,7 +39,9 @@ async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider, 
       if (open.length === 0) return false;
       await sleep(200);
       const saved = await insist(() => savedInTime(client, run.id, runId), signal);
-      return open.some(({ id }) => saved.includes(id));
+      // An id that came after a take-over is not saved in time, but a worker then reads its response.
+      const read = provider.accesses.filter(({ caller }) => caller.startsWith("worker-"));
+      return open.some(({ id }) => saved.includes(id) || read.some(({ responseId }) => responseId === id));
     });
   }
   if (stop !== "terminate" && !stop?.startsWith("cancel")) return;
