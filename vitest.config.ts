@@ -4,6 +4,8 @@ import { defineConfig } from "vitest/config";
 const LEASE = "test/engine/lease.test.ts";
 /** Each keeps two cores busy for a minute or more, so they have a command of their own: `npm run test:large`. */
 const LARGE = ["test/workloads/large-map.test.ts", "test/chaos/short.test.ts", "test/upgrade/upgrade.test.ts"];
+/** These start the command line many times over, so they have a command of their own: `npm run test:cli`. */
+const CLI = ["test/cli/**/*.test.ts", "test/batch/**/*.test.ts"];
 /** It installs a real model server, so it has a command of its own: `npm run test:llama`. */
 const LLAMA_CPP = "test/llama-cpp/llama-cpp.test.ts";
 
@@ -26,10 +28,11 @@ export default defineConfig({
           ...shared,
           name: "all",
           include: ["test/**/*.test.ts"],
-          exclude: [LEASE, ...LARGE, LLAMA_CPP],
+          exclude: [LEASE, ...CLI, ...LARGE, LLAMA_CPP],
           sequence: { groupOrder: 1 },
         },
       },
+      { test: { ...shared, name: "cli", include: CLI, sequence: { groupOrder: 1 } } },
       { test: { ...shared, name: "alone", include: [LEASE], sequence: { groupOrder: 2 } } },
       { test: { ...shared, name: "large", include: LARGE, maxWorkers: 1, sequence: { groupOrder: 3 } } },
       { test: { ...shared, name: "llama", include: [LLAMA_CPP], sequence: { groupOrder: 4 } } },
