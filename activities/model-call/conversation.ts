@@ -29,7 +29,12 @@ async function render(stage: LlmDefinition, { needs }: StepInput): Promise<Conve
   return { system, messages, endsInPrompt: typeof prompt === "string" };
 }
 
-export function recordConversation({ system, messages }: Conversation, maxBytes: number): RecordedConversation {
+export function recordConversation(
+  stage: LlmDefinition,
+  { system, messages }: Conversation,
+  maxBytes: number,
+): RecordedConversation {
+  if (stage.messagesFromNeeds) return { system };
   if (jsonBytes([system, messages]) <= maxBytes) return { system, messages };
   const record = <Part>(part: Part) => (jsonBytes(part) > LARGE_PART_BYTES ? { digest: digestOf(part) } : part);
   return { system: record(system), messages: messages.map(record) };
@@ -42,7 +47,7 @@ function isDigest(part: unknown): part is { digest: string } {
 /** The conversation of the round at hand, without the rounds before it. */
 export async function conversationOf(stage: LlmDefinition, input: StepInput): Promise<Conversation> {
   const recorded = input.conversation;
-  if (!recorded) return render(stage, input);
+  if (!recorded?.messages) return render(stage, input);
   const needsRendering = [recorded.system, ...recorded.messages].some(isDigest);
   const today = needsRendering ? await render(stage, input) : undefined;
   const restore = <Part>(part: Part | { digest: string }, candidates: Part[]): Part => {

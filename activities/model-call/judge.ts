@@ -36,14 +36,10 @@ export async function judgeResponse(
     }
     const answer = await applyCheck(stage, await validateAnswer(stage.output, response), input.needs);
     if (!answer.ok) return { raw: answer.raw, error: answer.error, usage, responseId };
+    const value = stage.finish ? stage.finish(answer.value, input.transcript ?? []) : answer.value;
     return [
-      {
-        type: "answered",
-        usage,
-        responseId,
-        ...(!isDeepStrictEqual(answer.raw, answer.value) && { output: answer.raw }),
-      },
-      { type: "ended", status: "completed", value: asJson(answer.value, "output"), digest: needsDigest },
+      { type: "answered", usage, responseId, ...(!isDeepStrictEqual(answer.raw, value) && { output: answer.raw }) },
+      { type: "ended", status: "completed", value: asJson(value, "output"), digest: needsDigest },
     ];
   };
 

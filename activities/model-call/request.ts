@@ -60,7 +60,13 @@ export class Draft {
   /** In the first round of a tool loop: records what it begins with, unless history has that already. */
   conversationFacts(opening: Opening, memory: CallMemory, payloadLimit: number): ModelFact[] {
     if (memory.round > 1 || this.stage.tools.length === 0 || memory.conversationDigest === opening.digest) return [];
-    return [{ type: "conversation", conversation: recordConversation(this.conversation, payloadLimit / 8), opening }];
+    return [
+      {
+        type: "conversation",
+        conversation: recordConversation(this.stage, this.conversation, payloadLimit / 8),
+        opening,
+      },
+    ];
   }
 
   /** The facts that announce this request to `model`. */

@@ -67,7 +67,8 @@ async function reuseAnswer({ context, stage }: Round, { stage: earlier }: Earlie
   const parsed = stage.output ? await parseAnswer(stage.output, raw) : ({ ok: true, value: raw } as const);
   const answer = await applyCheck(stage, { raw, ...parsed }, context.input.needs);
   if (!answer.ok) return undefined;
-  const value = asJson(answer.value, "output");
+  // What `finish` made holds the tool rounds, which a run that reused them does not have.
+  const value = stage.finish ? earlier.ended.value : asJson(answer.value, "output");
   const basis = { opening: earlier.basis.opening, ...(!isDeepStrictEqual(raw, value) && { raw }) };
   return [reusedEnding(context, earlier, value, basis)];
 }

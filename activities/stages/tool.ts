@@ -22,7 +22,7 @@ export async function runTool(
       return takeSignal();
     },
     idempotencyKey: keyOfCall(call, execution.args.origin, execution.args.step),
-    needs: input.needs,
+    needs: stage.toolNeeds?.(input.needs) ?? input.needs,
     tags: execution.tags,
   };
   try {

@@ -117,6 +117,12 @@ export interface LlmDefinition extends CommonDefinition {
   maxAttempts: number;
   maxRounds: number;
   settings: ModelSettings;
+  /** Set when `messages` depends on nothing but the needs, so that a tool loop does not have to record them. */
+  messagesFromNeeds?: boolean;
+  /** Makes the stage's result from its answer and its tool rounds. Default: the answer. */
+  finish?(answer: unknown, transcript: Message[]): unknown;
+  /** What the stage's tools are given as `needs`. Default: the stage's own. */
+  toolNeeds?(needs: AnyValues): AnyValues;
 }
 
 export interface ChildDefinition extends CommonDefinition {

@@ -48,7 +48,8 @@ export interface Opening {
 /** What a tool loop began with. A part too large for history is stood for by its hash, and rendered again. */
 export interface RecordedConversation {
   system?: string | { digest: string };
-  messages: (Message | { digest: string })[];
+  /** Absent when they depend on nothing but the stage's needs. */
+  messages?: (Message | { digest: string })[];
 }
 
 /** What a result was made from, besides the stage's needs. A rerun reuses the result only if these still hold. */
