@@ -17,19 +17,19 @@ const VERDICT_MS = 10_000;
 
 /** Sends an answer to the run that asked, which a prefix such as `each[3]/` names, and waits for its verdict. */
 export async function sendAnswer(link: RunLink, approvalId: string, value: unknown): Promise<void> {
-  const { temporal } = link.session;
+  const { temporal } = link.backend;
   const problem = findNonJson(value, "answer");
   if (problem) throw new StageError(`${problem}, and an answer must be plain JSON.`, { code: "invalid_answer" });
   const root = await link.pin();
   const { scope, taskQueue } = await readStart(temporal, root);
-  const missing = await link.session.missingWorker(taskQueue);
+  const missing = await link.backend.missingWorker(taskQueue);
   if (missing) throw new Error(`The answer was not sent, as it takes a worker to check it. ${missing}`);
 
   const labels = wellFormed(approvalId).split("/");
   const name = labels.pop();
   const format = labels.length > 0 ? (await readPlan(temporal, root))?.format : undefined;
   const workflowId = labels.length > 0 ? descendantId(scope, labels, format ?? FORMAT) : link.workflowId;
-  const { signal, release } = link.session.wait(undefined);
+  const { signal, release } = link.backend.wait(undefined);
   try {
     const update = await temporal.withDeadline(Date.now() + DELIVERY_MS, () =>
       temporal.workflow

@@ -9,7 +9,7 @@ import type { RunLink } from "./run-link.js";
 const EVIDENCE_MS = 15_000;
 
 export async function cancelRun(link: RunLink): Promise<void> {
-  const { temporal } = link.session;
+  const { temporal } = link.backend;
   const { workflowId } = link;
   const { runId: own, status } = await link.describe();
   const successor =

@@ -5,11 +5,11 @@ import { isPipeline } from "../pipeline/pipeline.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import { LARGE_MESSAGES } from "../temporal/history-pages.js";
 import { taskQueueOf, temporalSettings, unreachable, withStorage } from "../temporal/settings.js";
+import { Backend } from "./backend.js";
 import { describePipeline } from "./describe.js";
 import { type ListOptions, listRuns, type RunSummary } from "./list-runs.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
-import { Session } from "./session.js";
 import { startRun } from "./start.js";
 import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
 
@@ -31,12 +31,12 @@ export interface ConnectOptions {
 
 export class RestageClient implements AsyncDisposable {
   constructor(
-    private readonly session: Session,
+    private readonly backend: Backend,
     private readonly ownConnection?: Connection,
   ) {}
 
   get temporal(): Client {
-    return this.session.temporal;
+    return this.backend.temporal;
   }
 
   /** With the pipeline itself the run is typed, and its text can come straight from the provider. */
@@ -49,11 +49,11 @@ export class RestageClient implements AsyncDisposable {
     const name = known?.id ?? pipeline;
     if (typeof name !== "string" || !name) throw new TypeError("start() takes a pipeline, or the id of one.");
     const options = { version: version ?? known?.version, live, tokenBudget, tags };
-    return new Run(await startRun(this.session, { pipeline: name, input, id, onFailed, options }), known);
+    return new Run(await startRun(this.backend, { pipeline: name, input, id, onFailed, options }), known);
   }
 
   get<Output = unknown>(id: string, pipeline?: Pipeline<unknown, Output>): Run<Output> {
-    return new Run(new RunLink(this.session, id), pipeline);
+    return new Run(new RunLink(this.backend, id), pipeline);
   }
 
   /** Starts a live run of a chat pipeline and yields its answer. Leaving the loop cancels nothing. */
@@ -66,17 +66,17 @@ export class RestageClient implements AsyncDisposable {
   }
 
   list(options: ListOptions = {}): Promise<RunSummary[]> {
-    return listRuns(this.temporal, this.session.taskQueue, options);
+    return listRuns(this.temporal, this.backend.taskQueue, options);
   }
 
   /** Asks a worker for a pipeline's version and input schema. */
   describe(pipeline: string, options: { version?: string } = {}): Promise<PipelineDescription> {
-    return describePipeline(this.session, pipeline, { version: options.version });
+    return describePipeline(this.backend, pipeline, { version: options.version });
   }
 
   /** Ends this client's waits. The runs go on. */
   async close(): Promise<void> {
-    this.session.close();
+    this.backend.close();
     await this.ownConnection?.close();
   }
 
@@ -88,7 +88,7 @@ export class RestageClient implements AsyncDisposable {
 export async function connect(options: ConnectOptions = {}): Promise<RestageClient> {
   const { client, onNoWorker = (message: string) => process.emitWarning(message, "Restage") } = options;
   const taskQueue = taskQueueOf(options.taskQueue);
-  if (client) return new RestageClient(new Session(client, taskQueue, onNoWorker));
+  if (client) return new RestageClient(new Backend(client, taskQueue, onNoWorker));
 
   const settings = temporalSettings(options);
   const connection = await Connection.connect({
@@ -100,5 +100,5 @@ export async function connect(options: ConnectOptions = {}): Promise<RestageClie
   });
   const namespace = options.namespace ?? settings.namespace;
   const temporal = new Client({ connection, namespace, dataConverter: withStorage(options.dataConverter) });
-  return new RestageClient(new Session(temporal, taskQueue, onNoWorker), connection);
+  return new RestageClient(new Backend(temporal, taskQueue, onNoWorker), connection);
 }

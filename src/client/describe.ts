@@ -3,9 +3,9 @@ import { WorkflowFailedError } from "@temporalio/client";
 import type { SentEvent } from "../protocol/sent-events.js";
 import { type PipelineDescription, WORKFLOW } from "../protocol/wire.js";
 import { abortable } from "../temporal/retries.js";
+import type { Backend } from "./backend.js";
 import { toStageError } from "./run-error.js";
 import { RunLink } from "./run-link.js";
-import type { Session } from "./session.js";
 
 interface DescribeOptions {
   version?: string;
@@ -18,14 +18,14 @@ interface DescribeOptions {
 
 /** Asks a worker what a pipeline takes. */
 export async function describePipeline(
-  session: Session,
+  backend: Backend,
   id: string,
   options: DescribeOptions,
 ): Promise<PipelineDescription> {
-  const { version, event, taskQueue = session.taskQueue, timeoutMs } = options;
-  const { temporal } = session;
+  const { version, event, taskQueue = backend.taskQueue, timeoutMs } = options;
+  const { temporal } = backend;
   const workflowId = `${WORKFLOW.describe}-${randomUUID()}`;
-  const { signal, release } = session.wait(undefined, timeoutMs ? undefined : new RunLink(session, workflowId));
+  const { signal, release } = backend.wait(undefined, timeoutMs ? undefined : new RunLink(backend, workflowId));
   const start = { workflowId, taskQueue, args: [id, { version }, event], workflowExecutionTimeout: timeoutMs };
   try {
     return await abortable(temporal, signal, () => temporal.workflow.execute(WORKFLOW.describe, start));

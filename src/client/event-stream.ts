@@ -51,7 +51,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
   async *deliveries(): AsyncGenerator<Delivery> {
     const { link, position } = this;
     const { follow = true } = this.options;
-    const { signal, release } = link.session.wait(this.options.signal, follow ? link : undefined);
+    const { signal, release } = link.backend.wait(this.options.signal, follow ? link : undefined);
     try {
       const ref = await link.pin();
       position.enter(ref.runId);
@@ -60,7 +60,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
       const fail = (error: unknown): void => void (channel.listenerCount("error") && channel.emit("error", error));
       const backlog = new Backlog();
       const feed = {
-        client: link.session.temporal,
+        client: link.backend.temporal,
         follow,
         readsChildren: this.reach.children,
         after: Position.parse(this.cursor),

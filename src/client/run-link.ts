@@ -1,21 +1,21 @@
 import { type WorkflowExecutionDescription, WorkflowNotFoundError } from "@temporalio/client";
 import { type RunRef, runNotFound } from "../temporal/history-pages.js";
-import type { Session } from "./session.js";
+import type { Backend } from "./backend.js";
 
 /** Which execution a run handle means. From `get` that is the newest, found out at each use. */
 export class RunLink {
   taskQueue: string;
 
   constructor(
-    readonly session: Session,
+    readonly backend: Backend,
     readonly workflowId: string,
     public runId?: string,
   ) {
-    this.taskQueue = session.taskQueue;
+    this.taskQueue = backend.taskQueue;
   }
 
   async describe(): Promise<WorkflowExecutionDescription> {
-    const { temporal } = this.session;
+    const { temporal } = this.backend;
     const { workflowId, runId } = this;
     try {
       const description = await temporal.workflow.getHandle(workflowId, runId).describe();

@@ -36,7 +36,7 @@ export async function viewRun(
   const description = await link.describe();
   const summary = summaryOf(description);
   const isRunning = summary.state === "running";
-  const pinned = new RunLink(link.session, summary.id, summary.runId);
+  const pinned = new RunLink(link.backend, summary.id, summary.runId);
   const events = new EventStream(pinned, undefined, { follow: false }, { children: isRunning || withClosedChildren });
   const view: RunView = new Map();
   let state = newRunState(summary.pipeline);
@@ -47,7 +47,7 @@ export async function viewRun(
       if (!delivery.released) applyEvent(view, delivery.event, planOf(delivery));
       if (!delivery.prefix) state = delivery.state;
     }
-    const { temporal } = link.session;
+    const { temporal } = link.backend;
     if (isRunning) addItemWaits(view, await largeMapWaits(temporal, description));
     failedUndos = await readFailedUndos(temporal, pinned, state);
   } catch (error) {
@@ -55,7 +55,7 @@ export async function viewRun(
     problem = messageOf(error);
   }
   if (isRunning && (description.raw.pendingWorkflowTask?.attempt ?? 1) > 1) {
-    problem ??= await workflowTaskFailure(link.session.temporal, pinned);
+    problem ??= await workflowTaskFailure(link.backend.temporal, pinned);
   }
   const waiting = isRunning ? [...view.values()].flatMap((stage) => [...stage.waiting.values()]) : [];
   const status = {

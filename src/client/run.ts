@@ -64,8 +64,8 @@ export class Run<Output = unknown> {
   /** Waits for the run, through resets. Rejects with a `StageError` if it fails, is cancelled or is terminated. */
   async result(options: { signal?: AbortSignal } = {}): Promise<RunResult<Output>> {
     const { link } = this;
-    const { temporal } = link.session;
-    const { signal, release } = link.session.wait(options.signal, link);
+    const { temporal } = link.backend;
+    const { signal, release } = link.backend.wait(options.signal, link);
     try {
       for (let ref = await link.pin(); ;) {
         const handle = temporal.workflow.getHandle(ref.workflowId, ref.runId);
@@ -123,7 +123,7 @@ export class Run<Output = unknown> {
   /** Starts a new run with this one's input and tags, reusing every finished stage and map item that `from` does not reach. */
   async rerun({ from, id, ...given }: RerunOptions = {}): Promise<Run<Output>> {
     const { link, pipeline } = this;
-    const { temporal } = link.session;
+    const { temporal } = link.backend;
     const { runId, status } = await link.describe();
     if (status.name === "RUNNING") throw new Error(`Run "${this.id}" is still running. Wait for it, or cancel it.`);
     const ref = { workflowId: this.id, runId };
@@ -137,7 +137,7 @@ export class Run<Output = unknown> {
       sources: [{ ...ref, scope: start.scope, from }],
     };
     const launch = { pipeline: start.pipeline, input: await start.input(), id, taskQueue: start.taskQueue, options };
-    const next = await startRun(link.session, launch);
+    const next = await startRun(link.backend, launch);
     if (next.runId === runId) throw new Error(`Run "${this.id}" has completed, so its rerun needs another id.`);
     return new Run(next, pipeline);
   }

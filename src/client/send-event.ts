@@ -10,9 +10,9 @@ import { SIGNAL } from "../protocol/wire.js";
 import type { RunRef } from "../temporal/history-pages.js";
 import { retryWhileUnavailable } from "../temporal/retries.js";
 import { readPlan, readSnapshot, readStart, resetSuccessor } from "../temporal/snapshot.js";
+import type { Backend } from "./backend.js";
 import { describePipeline } from "./describe.js";
 import type { RunLink } from "./run-link.js";
-import type { Session } from "./session.js";
 
 /** How long a worker is given to check an event before it is sent unchecked. The run checks it in any case. */
 const CHECK_MS = 3_000;
@@ -24,9 +24,9 @@ export async function sendEvent(
   name: string,
   value: unknown,
 ): Promise<void> {
-  const { temporal } = link.session;
+  const { temporal } = link.backend;
   let ref = await link.pin();
-  const problem = problemOf(name, value) ?? (await check(link.session, ref, known, { name, value }));
+  const problem = problemOf(name, value) ?? (await check(link.backend, ref, known, { name, value }));
   if (problem) throw new StageError(`The event was not sent: ${problem}`, { code: "invalid_event" });
   for (;;) {
     const run = temporal.workflow.getHandle(ref.workflowId, ref.runId);
@@ -58,15 +58,15 @@ function problemOf(name: unknown, value: unknown): string | undefined {
 }
 
 async function check(
-  session: Session,
+  backend: Backend,
   ref: RunRef,
   known: Pipeline | undefined,
   { name, value }: SentEvent,
 ): Promise<string | undefined> {
-  const { pipeline, options, taskQueue } = await readStart(session.temporal, ref);
-  const version = (await readPlan(session.temporal, ref))?.version ?? options.version;
+  const { pipeline, options, taskQueue } = await readStart(backend.temporal, ref);
+  const version = (await readPlan(backend.temporal, ref))?.version ?? options.version;
   if (known?.id === pipeline && known.version === version) return checkEvent(known, name, value);
-  const asked = describePipeline(session, pipeline, {
+  const asked = describePipeline(backend, pipeline, {
     version,
     event: { name, value },
     taskQueue,

@@ -13,10 +13,10 @@ import type { RunStart } from "../temporal/history-entries.js";
 import { folderOf, payloadLimitOf } from "../temporal/settings.js";
 import { readStart } from "../temporal/snapshot.js";
 import { isMissingPayload } from "../temporal/storage-errors.js";
+import type { Backend } from "./backend.js";
 import { checkedTags } from "./checked-tags.js";
 import { describePipeline } from "./describe.js";
 import { RunLink } from "./run-link.js";
-import type { Session } from "./session.js";
 
 export interface Launch {
   pipeline: string;
@@ -30,21 +30,21 @@ export interface Launch {
 const MAX_ID_LENGTH = 200;
 
 /** Starts a run, or finds the one that this id already has, if that is running or has completed. */
-export async function startRun(session: Session, launch: Launch): Promise<RunLink> {
-  const { temporal } = session;
-  const { pipeline, input, id = `${pipeline}-${randomUUID()}`, taskQueue = session.taskQueue } = launch;
+export async function startRun(backend: Backend, launch: Launch): Promise<RunLink> {
+  const { temporal } = backend;
+  const { pipeline, input, id = `${pipeline}-${randomUUID()}`, taskQueue = backend.taskQueue } = launch;
   if (typeof id !== "string" || id === "" || id.length > MAX_ID_LENGTH || !id.isWellFormed()) {
     throw new TypeError(`A run's id must be 1 to ${MAX_ID_LENGTH} characters, none of them half of a surrogate pair.`);
   }
   const problem = findNonJson(input, "input");
   if (problem) throw new StageError(`${problem}, and a run's input must be plain JSON.`, { code: "not_json" });
   const tags = checkedTags(launch.options.tags);
-  const payloadLimit = await makeRoom(session, launch);
+  const payloadLimit = await makeRoom(backend, launch);
 
   const trace: Record<string, string> = {};
   propagation.inject(tracing.active(), trace);
   const options: RunOptions = { ...launch.options, tags, trace: Object.keys(trace).length > 0 ? trace : undefined };
-  const link = new RunLink(session, id);
+  const link = new RunLink(backend, id);
   link.taskQueue = taskQueue;
   for (
     let start: NextStart | undefined = { policy: "REJECT_DUPLICATE" };
@@ -76,12 +76,12 @@ interface NextStart {
 
 /** The id is taken. Says how to start in its last run's place, or ties `link` to that run if it is the one to give back. */
 async function afterConflict(link: RunLink, launch: Launch): Promise<NextStart | undefined> {
-  const { session, workflowId } = link;
+  const { backend, workflowId } = link;
   const { runId, status, memo } = await link.describe();
-  const earlier = await readStart(session.temporal, { workflowId, runId });
+  const earlier = await readStart(backend.temporal, { workflowId, runId });
   const difference = await differenceFrom(earlier, launch);
   const hasFailed = ["FAILED", "CANCELLED", "TERMINATED", "TIMED_OUT"].includes(status.name);
-  const isMadeUp = status.name === "COMPLETED" && memo?.[MEMO.simulated] && !(await workersSimulate(session, launch));
+  const isMadeUp = status.name === "COMPLETED" && memo?.[MEMO.simulated] && !(await workersSimulate(backend, launch));
   const reruns = launch.onFailed === "rerun";
   if (difference && (hasFailed ? reruns : !isMadeUp)) {
     const message = `Run "${workflowId}" already exists with ${difference}. Choose another id.`;
@@ -114,19 +114,19 @@ async function differenceFrom(earlier: RunStart, { pipeline, input, options }: L
 }
 
 /** With no worker to ask, the answer is no: a made-up result is given back only where another would be made. */
-async function workersSimulate(session: Session, { pipeline, options }: Launch): Promise<boolean> {
-  if (await session.missingWorker(session.taskQueue)) return false;
-  return (await describePipeline(session, pipeline, { version: options.version })).simulated === true;
+async function workersSimulate(backend: Backend, { pipeline, options }: Launch): Promise<boolean> {
+  if (await backend.missingWorker(backend.taskQueue)) return false;
+  return (await describePipeline(backend, pipeline, { version: options.version })).simulated === true;
 }
 
 /** Makes sure that the input can be carried, and gives the limit that then holds. */
-async function makeRoom(session: Session, { pipeline, input, options }: Launch): Promise<number> {
-  const converter = session.temporal.options.loadedDataConverter;
+async function makeRoom(backend: Backend, { pipeline, input, options }: Launch): Promise<number> {
+  const converter = backend.temporal.options.loadedDataConverter;
   const bytes = jsonBytes(input);
   const folder = folderOf({ externalStorage: converter.externalStorage });
-  if (bytes > MAX_PAYLOAD_BYTES && folder && !folder.dir && !(await session.missingWorker(session.taskQueue))) {
+  if (bytes > MAX_PAYLOAD_BYTES && folder && !folder.dir && !(await backend.missingWorker(backend.taskQueue))) {
     // Under `restage dev` the workers have a folder on this machine, and that should need no setting.
-    const { payloadDir = "" } = await describePipeline(session, pipeline, { version: options.version });
+    const { payloadDir = "" } = await describePipeline(backend, pipeline, { version: options.version });
     folder.dir = await access(payloadDir).then(
       () => payloadDir,
       () => undefined,

@@ -13,7 +13,7 @@ interface WaitedRun {
 }
 
 /** A connection, and the waits that are under way on it. */
-export class Session {
+export class Backend {
   private readonly waits = new Map<AbortController, WaitedRun | undefined>();
   private readonly unserved = new Set<string>();
   private timer?: NodeJS.Timeout;
@@ -25,7 +25,7 @@ export class Session {
   ) {}
 
   /**
-   * A signal for one wait, which fires with `outer`, on `release`, and when the session closes. While `run` is
+   * A signal for one wait, which fires with `outer`, on `release`, and when the backend closes. While `run` is
    * waited for, its queue is checked for workers, so that nobody waits in silence.
    */
   wait(outer: AbortSignal | undefined, run?: WaitedRun): { signal: AbortSignal; release(): void } {
