@@ -1,5 +1,6 @@
 import { Context } from "@temporalio/activity";
 import type { Report } from "../src/protocol/facts.js";
+import { SESSION } from "../src/protocol/session/wire.js";
 import { ACTIVITY } from "../src/protocol/wire.js";
 import { HeartbeatLoad } from "./execution/liveness.js";
 import { Requeue, requeueFailure } from "./execution/requeue.js";
@@ -14,6 +15,8 @@ import { describe, plan } from "./planning/plan.js";
 import { TagAttribute } from "./planning/tag-attribute.js";
 import { EarlierRuns } from "./reuse/earlier-runs.js";
 import { runStep } from "./run-step.js";
+import { readTurn } from "./session/read-turn.js";
+import { deleteTurns, lookUp, saveTurns } from "./session/store.js";
 import type { WorkerState } from "./worker-state.js";
 
 export type WorkerSettings = Pick<WorkerState, "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases">;
@@ -42,6 +45,10 @@ export function createActivities(settings: WorkerSettings): object {
     [ACTIVITY.record]: async (report: Report) => report,
     [ACTIVITY.cancel]: activity(cancelResponse),
     [ACTIVITY.lease]: activity(reapLease),
+    [SESSION.activity.lookUp]: activity(lookUp),
+    [SESSION.activity.readTurn]: activity(readTurn),
+    [SESSION.activity.save]: activity(saveTurns),
+    [SESSION.activity.delete]: activity(deleteTurns),
     // Temporal's catch-all. A step's activity type is its stage's or tool's name, known to this worker or not.
     default: activity(runStep),
   };

@@ -58,7 +58,7 @@ function parseOptions({ options }: PlanArgs): RunOptions {
 }
 
 /** Gives `null` as a local activity that lacks the pipeline, so that the workflow asks the other workers. */
-function findPipeline({ catalogue }: WorkerState, id: string, { version, child }: RunOptions): Pipeline | null {
+export function findPipeline({ catalogue }: WorkerState, id: string, { version, child }: RunOptions): Pipeline | null {
   const pipeline = catalogue.find(id, version);
   const { info } = Context.current();
   if (pipeline || info.isLocal) return pipeline ?? null;

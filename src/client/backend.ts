@@ -25,7 +25,7 @@ export class Backend {
   ) {}
 
   /**
-   * A signal for one wait, which fires with `outer`, on `release`, and when the backend closes. While `run` is
+   * A signal for one wait, which fires with `outer`, on `release`, and when the client closes. While `run` is
    * waited for, its queue is checked for workers, so that nobody waits in silence.
    */
   wait(outer: AbortSignal | undefined, run?: WaitedRun): { signal: AbortSignal; release(): void } {

@@ -9,6 +9,7 @@ import type { RunLink } from "./run-link.js";
 const EVIDENCE_MS = 15_000;
 
 export async function cancelRun(link: RunLink): Promise<void> {
+  if (await link.withdraw()) return;
   const { temporal } = link.backend;
   const { workflowId } = link;
   const { runId: own, status } = await link.describe();

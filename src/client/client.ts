@@ -10,6 +10,7 @@ import { describePipeline } from "./describe.js";
 import { type ListOptions, listRuns, type RunSummary } from "./list-runs.js";
 import { Run, type StartOptions } from "./run.js";
 import { RunLink } from "./run-link.js";
+import { Session, type SessionOptions } from "./session/session.js";
 import { startRun } from "./start.js";
 import { type Delta, type Streamable, type StreamOptions, streamText } from "./text-stream.js";
 
@@ -63,6 +64,15 @@ export class RestageClient implements AsyncDisposable {
     options: StartOptions & StreamOptions = {},
   ): AsyncGenerator<Delta> {
     yield* streamText(await this.start(pipeline, input, { live: true, ...options }), options);
+  }
+
+  /** A conversation that Restage keeps. It begins with its first message, and any number of handles can share it. */
+  session<Output = unknown>(
+    pipeline: Pipeline<unknown, Output> | string,
+    id: string,
+    options: SessionOptions = {},
+  ): Session<Output> {
+    return new Session(this.backend, pipeline, id, options);
   }
 
   list(options: ListOptions = {}): Promise<RunSummary[]> {

@@ -53,7 +53,7 @@ export class EventStream implements AsyncIterable<PipelineEvent> {
     const { follow = true } = this.options;
     const { signal, release } = link.backend.wait(this.options.signal, follow ? link : undefined);
     try {
-      const ref = await link.pin();
+      const ref = await link.pin(signal);
       position.enter(ref.runId);
       const channel = new EventEmitter();
       const deliveries = on(channel, "delivery", { signal, close: ["end"] });

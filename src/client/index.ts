@@ -1,5 +1,6 @@
 export type { PipelineEvent } from "../protocol/events.js";
 export type { RunResult, StageReport } from "../protocol/result.js";
+export type { SessionMessage, Turn } from "../protocol/session/turn.js";
 export { StageError } from "../protocol/stage-error.js";
 export type { Tags } from "../protocol/tags.js";
 export type { Citation } from "../protocol/transcript.js";
@@ -12,5 +13,6 @@ export type { DeepPartial, PartialEvent } from "./partials.js";
 export { publicEvent } from "./public-events.js";
 export type { RerunOptions, Run, StartOptions } from "./run.js";
 export type { RunStatus } from "./run-status.js";
+export type { SendOptions, Session, SessionOptions } from "./session/session.js";
 export { type SseOptions, sseResponse } from "./sse.js";
 export type { Delta, StreamOptions } from "./text-stream.js";

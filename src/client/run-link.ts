@@ -8,13 +8,14 @@ export class RunLink {
 
   constructor(
     readonly backend: Backend,
-    readonly workflowId: string,
+    public workflowId: string,
     public runId?: string,
   ) {
     this.taskQueue = backend.taskQueue;
   }
 
-  async describe(): Promise<WorkflowExecutionDescription> {
+  /** `signal` ends the wait for a run that has not begun, as a session's turn may not have. */
+  async describe(_signal?: AbortSignal): Promise<WorkflowExecutionDescription> {
     const { temporal } = this.backend;
     const { workflowId, runId } = this;
     try {
@@ -26,7 +27,13 @@ export class RunLink {
     }
   }
 
-  async pin(): Promise<Required<RunRef>> {
-    return { workflowId: this.workflowId, runId: this.runId ?? (await this.describe()).runId };
+  async pin(signal?: AbortSignal): Promise<Required<RunRef>> {
+    const runId = this.runId ?? (await this.describe(signal)).runId;
+    return { workflowId: this.workflowId, runId };
+  }
+
+  /** Stops a run that may not have begun, if the handle has a way to. Says whether it had. */
+  async withdraw(): Promise<boolean> {
+    return false;
   }
 }

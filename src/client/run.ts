@@ -67,7 +67,7 @@ export class Run<Output = unknown> {
     const { temporal } = link.backend;
     const { signal, release } = link.backend.wait(options.signal, link);
     try {
-      for (let ref = await link.pin(); ;) {
+      for (let ref = await link.pin(signal); ;) {
         const handle = temporal.workflow.getHandle(ref.workflowId, ref.runId);
         try {
           return await abortable(temporal, signal, () => handle.result());

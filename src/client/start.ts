@@ -41,9 +41,7 @@ export async function startRun(backend: Backend, launch: Launch): Promise<RunLin
   const tags = checkedTags(launch.options.tags);
   const payloadLimit = await makeRoom(backend, launch);
 
-  const trace: Record<string, string> = {};
-  propagation.inject(tracing.active(), trace);
-  const options: RunOptions = { ...launch.options, tags, trace: Object.keys(trace).length > 0 ? trace : undefined };
+  const options: RunOptions = { ...launch.options, tags, trace: currentTrace() };
   const link = new RunLink(backend, id);
   link.taskQueue = taskQueue;
   for (
@@ -67,6 +65,12 @@ export async function startRun(backend: Backend, launch: Launch): Promise<RunLin
     }
   }
   return link;
+}
+
+export function currentTrace(): RunOptions["trace"] {
+  const trace: Record<string, string> = {};
+  propagation.inject(tracing.active(), trace);
+  return Object.keys(trace).length > 0 ? trace : undefined;
 }
 
 interface NextStart {

@@ -40,6 +40,8 @@ function givesContent(plan: Plan | undefined, path: string): boolean {
 export async function* streamText(run: Run<Streamable>, { onRestart, signal }: StreamOptions): AsyncGenerator<Delta> {
   let shown = "";
   let source: string | undefined;
+  /** What sets the next text apart from that which the model wrote before it called tools. */
+  let gap = "";
   const restart = (): void => {
     if (!onRestart) {
       const message = `A new attempt replaced text that run "${run.id}" had already streamed. Pass onRestart to handle that.`;
@@ -47,21 +49,24 @@ export async function* streamText(run: Run<Streamable>, { onRestart, signal }: S
     }
     onRestart();
     shown = "";
+    gap = "";
   };
 
   let plan: Plan | undefined;
   for await (const delivery of run.events({ signal }).deliveries()) {
     const { event, state, model = "" } = delivery;
     if (event.kind === "pipeline:start") plan = state.plan;
+    if (event.kind === "stage:tool-call" && shown && source?.endsWith(` ${event.stageId}`)) [shown, gap] = ["", "\n\n"];
     if (event.kind !== "stage:llm-text-delta" || !publicChunk(delivery) || !givesContent(plan, event.stageId)) continue;
     const next = `${event.attempt} ${event.stageId}`;
     if (shown && source !== next) restart();
     source = next;
     shown += event.delta;
-    yield { text: event.delta, modelUsed: model };
+    yield { text: gap + event.delta, modelUsed: model };
+    gap = "";
   }
 
   const { content, modelUsed, usage, citations } = (await run.result({ signal })).output;
   if (!content.startsWith(shown)) restart();
-  yield { text: content.slice(shown.length), modelUsed, usage, ...(citations && { citations }) };
+  yield { text: gap + content.slice(shown.length), modelUsed, usage, ...(citations && { citations }) };
 }

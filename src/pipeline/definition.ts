@@ -3,6 +3,7 @@ import type { z } from "zod";
 import type { HostedTool, LlmRequest, Model, ToolContext } from "../models/model.js";
 import type { ChildPlan, Plan } from "../protocol/plan.js";
 import type { StageReport } from "../protocol/result.js";
+import type { SessionStore } from "../protocol/session/turn.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
 import type { Policy } from "./policy.js";
 import type { Tool } from "./tool.js";
@@ -69,6 +70,8 @@ export interface Pipeline<Given = unknown, Output = unknown> {
   readonly input: Input;
   readonly stages: ReadonlyMap<string, StageDefinition>;
   readonly plan: Plan;
+  /** For a chat pipeline: where its sessions are kept. Default: in Temporal. */
+  readonly sessionStore?: SessionStore;
   /** Carries the types, and is never set. */
   readonly types?: { given: Given; output: Output };
 }

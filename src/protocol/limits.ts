@@ -66,3 +66,8 @@ export function tooLargeMessage(what: string, bytes: number, limit: number): str
       : "Pass a reference such as a file name.";
   return `${what} is ${(bytes / 1e6).toFixed(1)} MB (${bytes} bytes), over the limit of ${limit / 1e6} MB. ${advice}`;
 }
+
+/** What a session's workflow holds, as JSON. It has to fit in one payload, with room for the next answer. */
+export const MAX_SESSION_BYTES = 1_500_000;
+/** How many messages may wait for their turn in one session. */
+export const MAX_QUEUED_MESSAGES = 100;

@@ -1,0 +1,46 @@
+import { randomUUID } from "node:crypto";
+import { findNonJson, jsonBytes } from "../../protocol/json.js";
+import { MAX_SESSION_BYTES } from "../../protocol/limits.js";
+import { messageProblem, SESSION, type SentMessage, turnRunId } from "../../protocol/session/wire.js";
+import { StageError } from "../../protocol/stage-error.js";
+import { currentTrace } from "../start.js";
+import { polls, refusalError, type SessionLink } from "./session-link.js";
+import { TurnLink } from "./turn-link.js";
+
+/**
+ * Sends a message as a signal, which needs no worker, and then asks the session what it made of it. If no worker answers,
+ * the message is safe all the same, and a refusal is left for its run's handle to report.
+ */
+export async function sendMessage(link: SessionLink, message: SentMessage): Promise<TurnLink> {
+  check(message);
+  const { backend, workflowId, session } = link;
+  const { id, ifBusy } = message;
+  const ticket = randomUUID();
+  const signalled = await link.signalWithStart(SESSION.signal.message, { ...message, ticket, trace: currentTrace() });
+  const askForReceipt = (signal: AbortSignal) => link.receipt(id, ticket, signalled, signal);
+
+  const { signal, release } = backend.wait(undefined, backend);
+  try {
+    for await (const _ of polls(signal)) {
+      const receipt = await askForReceipt(signal);
+      if (receipt?.state === "refused") throw refusalError(receipt.error);
+      if (receipt && "runId" in receipt) return new TurnLink(link, receipt.runId, askForReceipt);
+      // Whoever asks to be rejected needs to know now whether they were.
+      if (receipt?.state === "unknown" || (!receipt && ifBusy !== "reject")) break;
+    }
+  } finally {
+    release();
+  }
+  const { memo } = await backend.temporal.workflow.getHandle(workflowId, signalled).describe();
+  const runId = turnRunId(session, String(memo?.[SESSION.epochMemo] ?? signalled), id);
+  return new TurnLink(link, runId, askForReceipt, { isAccepted: false });
+}
+
+function check(message: SentMessage): void {
+  const problem = messageProblem(message) ?? findNonJson(message.request, "request");
+  if (problem) throw new StageError(`The message is invalid: ${problem}`, { code: "invalid_input" });
+  const bytes = jsonBytes(message);
+  if (bytes <= MAX_SESSION_BYTES) return;
+  const limit = `${MAX_SESSION_BYTES / 1e6} MB`;
+  throw new StageError(`The message has ${bytes} bytes, over the limit of ${limit}.`, { code: "payload_too_large" });
+}

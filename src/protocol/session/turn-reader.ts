@@ -1,0 +1,112 @@
+import type { PipelineEvent } from "../events.js";
+import type { Entry } from "../facts.js";
+import { jsonBytes } from "../json.js";
+import { applyEntry } from "../state/apply-entry.js";
+import type { SavedResponse } from "../state/model-call.js";
+import { newRunState, type StageState, summarise } from "../state/run-state.js";
+import { culprit } from "../state/schedule.js";
+import { callsOfRound, messagesOfRound, type RoundCall } from "../state/tool-rounds.js";
+import { clip } from "../text.js";
+import { type AskedCall, CHAT_STAGE, type Cut, type SessionMessage, type TurnOutcome } from "./turn.js";
+
+const NOT_RUN = "The turn ended before this call was run.";
+const CUT_SHORT = "The turn ended while this call was running, so it may or may not have taken effect.";
+const TOO_LARGE = "The result was too large to keep in the conversation.";
+
+/** Follows a chat pipeline's run, and says what it adds to its conversation, however it ends. */
+export class TurnReader {
+  readonly state = newRunState("");
+  /** What the model has written since its last tool call, in the attempt that counts. */
+  text = "";
+  /** The response that this text comes from, while more of it may exist than history has. */
+  response?: SavedResponse;
+  private readonly approvals = new Map<string, AskedCall>();
+
+  take(entry: Entry, at: number): void {
+    for (const event of applyEntry(this.state, entry, at)) {
+      if ("stageId" in event && event.stageId === CHAT_STAGE.model) this.note(event);
+    }
+    const phase = this.model?.call.phase;
+    if (phase?.name === "saved") this.response = phase;
+  }
+
+  get status(): TurnOutcome["status"] {
+    const { closed, cancelling } = this.state;
+    return closed === "completed" ? "completed" : cancelling ? "stopped" : "failed";
+  }
+
+  /** `room` is how many bytes it may take. */
+  outcome(room: number): TurnOutcome {
+    const { state, status } = this;
+    const output: { content?: string } = Object(state.stages.get(CHAT_STAGE.response)?.ended?.value);
+    // What a failed attempt wrote is no answer.
+    const content = output.content ?? (status === "stopped" ? this.text : "");
+    const error = state.error ?? culprit(state)?.ended?.error ?? { code: "error", message: "its run did not end." };
+    const outcome: TurnOutcome = {
+      status,
+      messages: [...this.toolRounds(), ...(content ? [{ role: "assistant" as const, content }] : [])],
+      usage: summarise(state).usage,
+      reasoning: status === "failed" ? undefined : this.model?.report.reasoning,
+      citations: status === "failed" ? undefined : this.model?.report.citations,
+      approvals: this.approvals.size > 0 ? [...this.approvals.values()] : undefined,
+      error: status === "failed" ? { code: error.code, message: clip(error.message, 1_000) } : undefined,
+      cut: this.cut(),
+    };
+    return fitted(outcome, room);
+  }
+
+  private get model(): StageState | undefined {
+    return this.state.stages.get(CHAT_STAGE.model);
+  }
+
+  private note(event: PipelineEvent): void {
+    if (event.kind === "stage:llm-text-delta") this.text += event.delta;
+    else if (event.kind === "stage:retry" || event.kind === "stage:tool-call" || event.kind === "stage:llm-call") {
+      this.text = "output" in event && typeof event.output === "string" ? event.output : "";
+      this.response = undefined;
+    } else if (event.kind === "stage:approval-requested") {
+      this.approvals.set(event.approvalId, { callId: Object(event.question).callId, approvalId: event.approvalId });
+    } else if (event.kind === "stage:approval-answered" && ["accepted", "denied"].includes(event.outcome)) {
+      const asked = this.approvals.get(event.approvalId);
+      if (asked) asked.approved = event.outcome === "accepted";
+    }
+  }
+
+  private toolRounds(): SessionMessage[] {
+    const { state, model } = this;
+    if (!model) return [];
+    return model.call.rounds.flatMap((_, index) => {
+      // A tool round has only the assistant's message and tools' results, whose content is text.
+      const [asking, ...results] = messagesOfRound(state, model, index + 1) as SessionMessage[];
+      const all = callsOfRound(state, model, index + 1).flatMap((call) =>
+        call.state?.toolResult ? results.splice(0, 1) : [missingResult(call)],
+      );
+      return asking ? [asking, ...all] : [];
+    });
+  }
+
+  /** A chat stage's result is a patch, in which a new summary is one of the added messages. */
+  private cut(): Cut | undefined {
+    const pieces = [...this.state.stages.values()].flatMap(({ ended }) => Object(ended?.value).messages ?? []);
+    return pieces.findLast((piece) => piece?.item?.summary && piece.item.turn !== undefined)?.item;
+  }
+}
+
+function missingResult({ call, state }: RoundCall): SessionMessage {
+  const content = state?.scheduled ? CUT_SHORT : NOT_RUN;
+  return { role: "tool", toolCallId: call.id, name: call.name, content, isError: true };
+}
+
+/** Leaves out the largest results of tools until the outcome fits. The run's own history still has them. */
+function fitted(outcome: TurnOutcome, room: number): TurnOutcome {
+  let excess = jsonBytes(outcome) - room;
+  if (excess <= 0) return outcome;
+  const results = outcome.messages.filter(({ role }) => role === "tool");
+  for (const result of results.sort((a, b) => jsonBytes(b) - jsonBytes(a))) {
+    if (excess <= 0) break;
+    excess -= jsonBytes(result);
+    Object.assign(result, { content: TOO_LARGE, attachments: undefined });
+    excess += jsonBytes(result);
+  }
+  return outcome;
+}
