@@ -1,7 +1,7 @@
 import { type LlmRequest, UNNAMED_MODEL } from "../../src/models/model.js";
 import { strictSchema } from "../../src/models/strict-schema/index.js";
 import { withWellFormedText } from "../../src/models/well-formed.js";
-import type { LlmDefinition } from "../../src/pipeline/definition.js";
+import { withoutCredentials } from "../../src/pipeline/tools-option.js";
 import { canonicalJson } from "../../src/protocol/canonical-json.js";
 import type { Prompts } from "../../src/protocol/events.js";
 import type { ModelFact, Opening } from "../../src/protocol/facts.js";
@@ -12,19 +12,20 @@ import { AttemptFailure } from "../execution/attempt-failure.js";
 import { digestOf } from "../execution/digest.js";
 import { refuseTooLarge } from "../execution/values.js";
 import { type Conversation, conversationOf, recordConversation } from "./conversation.js";
+import type { OfferingStage } from "./offer.js";
 import { answerSettings } from "./resume-request.js";
 
 /** A round's request as the stage renders it, before a model is chosen and any retry suffix is added. */
 export class Draft {
   private constructor(
-    private readonly stage: LlmDefinition,
+    private readonly stage: OfferingStage,
     private readonly input: StepInput,
     private readonly needsDigest: string,
     private readonly conversation: Conversation,
     private readonly previousResponseId: string | undefined,
   ) {}
 
-  static async render(stage: LlmDefinition, input: StepInput, needsDigest: string): Promise<Draft> {
+  static async render(stage: OfferingStage, input: StepInput, needsDigest: string): Promise<Draft> {
     const conversation = await conversationOf(stage, input);
     const previous = stage.previousResponse === undefined ? undefined : input.reports[stage.previousResponse];
     if (stage.previousResponse && !previous?.responseId) {
@@ -45,12 +46,10 @@ export class Draft {
   opening(firstChoice: string): Opening {
     const { output, tools, hostedTools, settings } = this.stage;
     const declared = tools.map(({ name, description, input }) => [name, description, strictSchema(input).jsonSchema]);
-    // A hosted tool's credentials decide no answer, and a hash of them does not belong in history.
-    const hosted = hostedTools.map(({ headers: _headers, authorization: _authorization, ...rest }) => rest);
     const all = [
       output && strictSchema(output).jsonSchema,
       declared,
-      hosted,
+      hostedTools.map(withoutCredentials),
       settings,
       tools.length > 0 && this.needsDigest,
     ];
@@ -59,14 +58,11 @@ export class Draft {
 
   /** In the first round of a tool loop: records what it begins with, unless history has that already. */
   conversationFacts(opening: Opening, memory: CallMemory, payloadLimit: number): ModelFact[] {
-    if (memory.round > 1 || this.stage.tools.length === 0 || memory.conversationDigest === opening.digest) return [];
-    return [
-      {
-        type: "conversation",
-        conversation: recordConversation(this.stage, this.conversation, payloadLimit / 8),
-        opening,
-      },
-    ];
+    const { tools, offer } = this.stage;
+    const isRecorded = memory.conversationDigest === opening.digest && (!offer || memory.offer);
+    if (memory.round > 1 || (tools.length === 0 && !offer) || isRecorded) return [];
+    const conversation = { ...recordConversation(this.stage, this.conversation, payloadLimit / 8), offer };
+    return [{ type: "conversation", conversation, opening }];
   }
 
   /** The facts that announce this request to `model`. */

@@ -18,6 +18,7 @@ import { ModelChoice } from "./choose-model.js";
 import { giveUp, passOn, waitForKey } from "./give-up.js";
 import type { CallJournal } from "./journal.js";
 import { judgeResponse, rejectedByModel } from "./judge.js";
+import { withOfferedTools } from "./offer.js";
 import type { OpenCall } from "./open-call.js";
 import { Draft } from "./request.js";
 import { nameToResumeUnder } from "./resume-request.js";
@@ -63,12 +64,13 @@ export async function runModelRound(
   }
 }
 
-async function prepareRound(context: StepContext, stage: LlmDefinition, journal: CallJournal): Promise<Round> {
+async function prepareRound(context: StepContext, defined: LlmDefinition, journal: CallJournal): Promise<Round> {
   const { execution, input } = context;
   const isSaved = journal.memory.phase.name === "saved";
   // Attaching again costs nothing, so the first crash of a saved response is not looked into.
   if (crashesBefore(execution.context) > (isSaved ? 1 : 0)) await refuseLostResult(execution);
   try {
+    const stage = await execution.untilStopped(withOfferedTools(context, defined));
     const choice = new ModelChoice(stage, context);
     return {
       context,

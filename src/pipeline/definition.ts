@@ -4,6 +4,7 @@ import type { HostedTool, LlmRequest, Model, ToolContext } from "../models/model
 import type { ChildPlan, Plan } from "../protocol/plan.js";
 import type { StageReport } from "../protocol/result.js";
 import type { SessionStore } from "../protocol/session/turn.js";
+import type { TagsContext } from "../protocol/tags.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
 import type { Policy } from "./policy.js";
 import type { Tool } from "./tool.js";
@@ -113,8 +114,11 @@ export interface LlmDefinition extends CommonDefinition {
   cacheKey?(needs: AnyValues): string | undefined;
   output?: z.ZodType;
   check?(output: unknown, needs: AnyValues): unknown;
+  /** With `pickTools`, these are the candidates. */
   tools: Tool[];
   hostedTools: HostedTool[];
+  /** Chooses a run's tools. It is given the same needs as they are. */
+  pickTools?(needs: AnyValues, context: TagsContext): Awaitable<readonly unknown[]>;
   /** The name of the need whose response this stage continues. */
   previousResponse?: string;
   maxAttempts: number;
@@ -124,7 +128,7 @@ export interface LlmDefinition extends CommonDefinition {
   messagesFromNeeds?: boolean;
   /** Makes the stage's result from its answer and its tool rounds. Default: the answer. */
   finish?(answer: unknown, transcript: Message[]): unknown;
-  /** What the stage's tools are given as `needs`. Default: the stage's own. */
+  /** What the stage's tools and `pickTools` are given as `needs`. Default: the stage's own. */
   toolNeeds?(needs: AnyValues): AnyValues;
 }
 

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { JsonSchema } from "../models/json-schema.js";
-import type { HostedTool, Model } from "../models/model.js";
+import type { Model } from "../models/model.js";
 import type { MustBeJson, Returned } from "../protocol/json.js";
 import { MAX_ROUNDS } from "../protocol/limits.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
@@ -9,7 +9,7 @@ import type { Awaitable, LlmDefinition, ModelSettings, Needs, Stage } from "./de
 import type { AnySkippable, NoNeeds, Values } from "./needs.js";
 import { resolvePolicy } from "./policy.js";
 import { checkStage, type Skippable, type StageOptions } from "./stage-options.js";
-import type { Tool } from "./tool.js";
+import { readTools, type ToolsOption } from "./tools-option.js";
 
 /** Chooses for each run. The candidates are listed so that any worker or client can find the chosen one again. */
 export interface ModelChoice<N> {
@@ -37,7 +37,8 @@ export interface LlmOptions<N, When, Output, Previous, Written = unknown, Schema
   output?: z.ZodType<Output, Written> | JsonSchema;
   /** Rejects an answer by returning what is wrong with it, which the model is told. If it throws, the stage fails. */
   check?: (output: NoInfer<Answer<Output, Schema>>, needs: Values<N>) => Awaitable<Objection>;
-  tools?: readonly (Tool | HostedTool)[];
+  /** What the model may call. `{ among, pick }` chooses for each run. */
+  tools?: NoInfer<ToolsOption<Values<N>>>;
   /** An earlier `llmStage` whose response this one continues. It becomes a need. */
   previousResponse?: Previous;
   cacheKey?: string | ((needs: Values<N>) => string | undefined);
@@ -99,7 +100,7 @@ export function llmStage<
     cacheKey: textOrFunction(where, "cacheKey", options.cacheKey),
     output,
     check,
-    ...sortTools(where, options.tools ?? []),
+    ...readTools<Values<N>>(where, options.tools ?? []),
     previousResponse: previous,
     maxAttempts: checkCount(where, "maxAttempts", maxAttempts),
     maxRounds: checkCount(where, "maxRounds", maxRounds, MAX_ROUNDS),
@@ -133,18 +134,4 @@ function textOrFunction<F>(
   if (typeof value === "string") return () => value;
   if (value !== undefined) checkFunction(where, field, value);
   return value;
-}
-
-function sortTools(where: string, all: readonly (Tool | HostedTool)[]): Pick<LlmDefinition, "tools" | "hostedTools"> {
-  if (!Array.isArray(all)) refuse(where, `"tools" must be a list.`);
-  const tools: Tool[] = [];
-  const hostedTools: HostedTool[] = [];
-  for (const [index, each] of all.entries()) {
-    if (typeof each?.runApproved === "function") {
-      if (tools.some(({ name }) => name === each.name)) refuse(where, `two tools are named "${each.name}".`);
-      tools.push(each);
-    } else if (typeof each?.type === "string" && each.type !== "function") hostedTools.push(each);
-    else refuse(where, `"tools[${index}]" must be made by tool(), or be a hosted tool such as { type: "web_search" }.`);
-  }
-  return { tools, hostedTools };
 }

@@ -45,8 +45,18 @@ export interface Opening {
   settings?: string;
 }
 
+/** The tools that were chosen for one loop. */
+export interface ToolOffer {
+  /** The names of the stage's own tools. */
+  tools: string[];
+  /** A hash of each hosted tool. */
+  hosted: string[];
+}
+
 /** What a tool loop began with. A part too large for history is stood for by its hash, and rendered again. */
 export interface RecordedConversation {
+  /** Absent if every run of the stage has the same tools. */
+  offer?: ToolOffer;
   system?: string | { digest: string };
   /** Absent when they depend on nothing but the stage's needs. */
   messages?: (Message | { digest: string })[];

@@ -1,4 +1,4 @@
-import type { PlannedToolCall, RecordedConversation } from "./facts.js";
+import type { PlannedToolCall, RecordedConversation, ToolOffer } from "./facts.js";
 import type { ModelRef, RerunSource, RunAddress, StageIdentity } from "./identity.js";
 import type { StageShape } from "./plan.js";
 import type { StageReport } from "./result.js";
@@ -53,6 +53,8 @@ export interface CallMemory {
   /** Hashes of the prompts and of the conversation that history holds, so that neither is written twice. */
   promptDigest?: string;
   conversationDigest?: string;
+  /** In the first round: the tools that an earlier execution chose. Later rounds have them in their input. */
+  offer?: ToolOffer;
   /** How many batches of text the step may still write to history. */
   textBatches: number;
   /** How much reasoning the round may record. */

@@ -28,6 +28,7 @@ function callMemory(run: RunState, stage: StageState): CallMemory {
     feedback,
     promptDigest,
     conversationDigest: conversation && stage.basis.opening?.digest,
+    offer: currentRound(stage) === 1 ? conversation?.offer : undefined,
     textBatches: Math.max(0, Math.floor((MAX_SIGNALS_FOR_TEXT - run.signals) / shares)),
     reasoningRoom: reasoningRoom(run, stage),
   };
