@@ -3,7 +3,7 @@ import type { Model } from "../models/model.js";
 import { checkOptions, functionOption } from "./options.js";
 import { promptOf } from "./prompt.js";
 import type { RouteDecision, Router } from "./router.js";
-import { type TokenCounter, tokenCounter } from "./tokens.js";
+import { countMessages, type TokenCounter, tokenCounter } from "./tokens.js";
 
 export interface Tier {
   model: Model;
@@ -34,8 +34,9 @@ export function byComplexity(options: ByComplexityOptions): Router {
     local: true,
     async route(request) {
       const count = await tokenCounter(options.count);
-      const texts = promptOf(request).flatMap(({ content }) => [content, ...fencedCode(content)]);
-      return chooseTier(options.tiers, Math.ceil(texts.reduce((sum, text) => sum + count(text), 0)));
+      const prompt = promptOf(request);
+      const code = prompt.flatMap(({ content }) => fencedCode(content)).reduce((sum, text) => sum + count(text), 0);
+      return chooseTier(options.tiers, Math.ceil(countMessages(prompt, count) + code));
     },
   };
 }

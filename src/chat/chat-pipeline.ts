@@ -1,99 +1,83 @@
-import type { Model } from "../models/model.js";
 import { checkFunction, checkId, refuse } from "../pipeline/checks.js";
-import type { ModelSettings, Pipeline } from "../pipeline/definition.js";
-import { llmStage } from "../pipeline/llm-stage.js";
+import type { Awaitable, Pipeline } from "../pipeline/definition.js";
 import { input, optional } from "../pipeline/needs.js";
 import { pipeline } from "../pipeline/pipeline.js";
-import type { PolicyOptions } from "../pipeline/policy.js";
 import { stage } from "../pipeline/stage.js";
-import { StageError } from "../protocol/stage-error.js";
-import { NO_USAGE } from "../protocol/usage.js";
-import type { ChatStage } from "./chat-stage.js";
-import { promptOf } from "./prompt.js";
+import { CHAT_STAGE, type SessionStore } from "../protocol/session/turn.js";
+import type { TagsContext } from "../protocol/tags.js";
+import { chainStages } from "./chain-stages.js";
+import { type ChatStage, chatStage } from "./chat-stage.js";
+import { type ModelStageOptions, modelStage } from "./model-stage.js";
 import { type ChatInput, type ChatRequest, type ChatResponse, chatInputSchema } from "./request.js";
-import { decideRoute, type Router } from "./router.js";
-import { chainStages, type TurnValues, turnOf } from "./turn.js";
+import { responseOf } from "./response.js";
+import { decideRoute } from "./router.js";
+import { isUnanswered, turnOf } from "./turn.js";
 
-/** The model settings, `retry` and the timeouts apply to the model call. */
-export interface ChatPipelineOptions extends ModelSettings, PolicyOptions {
+export interface ChatPipelineOptions extends ModelStageOptions {
   version: string;
-  /** Answers unless the router picks another, and is then its fallback. With a list, the rest are fallbacks too. */
-  model: Model | readonly Model[];
+  /** It becomes the request's first, static, message before any stage runs. */
+  system?: string | ((request: ChatRequest, context: TagsContext) => Awaitable<string>);
   /** They run in this order. */
   stages?: readonly ChatStage[];
-  router?: Router;
-  /** Helps the provider send a conversation's turns to one cache. */
-  cacheKey?: (request: ChatRequest) => string | undefined;
-  /** How many requests that may have been billed one answer can take. Default 3. */
-  maxAttempts?: number;
+  /** Where sessions keep their messages. Default: in Temporal, up to 1.5 MB each. */
+  store?: SessionStore;
 }
 
 /** A stage that answers the turn itself skips the router and the model. */
 const UNLESS_ANSWERED = { onError: "fail" } as const;
 
-/** A pipeline for one turn of a conversation: the stages in order, then the router, then the model. */
+/** A pipeline for one turn of a conversation: the stages in order, then the router, then the model and its tools. */
 export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline<ChatInput, ChatResponse> {
-  const { version, model, stages = [], router, cacheKey, ...settings } = options;
+  const { version, system, stages = [], store, ...ofModel } = options;
+  const { router } = options;
   check(checkId("chat pipeline", id), options);
 
   const request = input(chatInputSchema);
-  const turn = chainStages(id, request, stages);
-  const unanswered = (needs: TurnValues): boolean => turnOf(needs).answer === undefined;
+  const turn = chainStages(id, request, system ? [systemStage(system), ...stages] : stages);
   const route =
     router &&
     stage("chat:route", {
       needs: turn,
-      when: unanswered,
+      when: isUnanswered,
       local: router.local ?? false,
       run: (needs, context) => decideRoute(router, turnOf(needs).request, context),
     });
-
-  const defaults = [model].flat();
-  const reply = llmStage("chat:model", {
-    ...settings,
-    needs: { ...turn, ...(route && { route }) },
-    when: unanswered,
-    model: {
-      among: [...new Set([...defaults, ...(router?.models ?? [])])],
-      pick: ({ route }) => {
-        const routed = route?.index !== undefined && router?.models[route.index];
-        return routed ? [...new Set([routed, ...defaults])] : defaults;
-      },
-    },
-    messages: (needs) => promptOf(turnOf(needs).request),
-    cacheKey: cacheKey && ((needs) => cacheKey(turnOf(needs).request)),
-  });
-
-  const response = stage("chat:response", {
+  const reply = modelStage({ turn, route }, ofModel);
+  const response = stage(CHAT_STAGE.response, {
     needs: {
       ...turn,
       reply: optional(reply, UNLESS_ANSWERED),
       ...(route && { route: optional(route, UNLESS_ANSWERED) }),
     },
     local: true,
-    run: (needs, { reports }): ChatResponse => {
-      const { request, answer } = turnOf(needs);
-      const metadata = { ...request.metadata, ...needs.route?.metadata };
-      if (answer !== undefined) {
-        return { content: answer, modelUsed: "short_circuit", shortCircuited: true, usage: NO_USAGE, metadata };
-      }
-      if (needs.reply === undefined) {
-        // Only a plan of format 1 comes here after the model has failed.
-        const { message = "The model gave no answer.", code } = reports.reply?.error ?? {};
-        throw new StageError(message, { code });
-      }
-      const { model: modelUsed = "unnamed_client", usage = NO_USAGE, reasoning, citations } = reports.reply ?? {};
-      return { content: needs.reply, modelUsed, shortCircuited: false, usage, metadata, reasoning, citations };
-    },
+    run: (needs, { reports }) => responseOf(needs, reports.reply),
   });
 
   const chat = pipeline(id, { version, input: request, output: response });
   // These functions only wrap what users configured, so their source does not show whether a new version changed that.
   for (const each of chat.stages.values()) if (each.kind === "task") each.source = undefined;
-  return { ...chat, plan: { ...chat.plan, answerStage: reply.id } };
+  return { ...chat, plan: { ...chat.plan, answerStage: reply.id }, sessionStore: store };
 }
 
-function check(where: string, { stages = [], router, cacheKey }: ChatPipelineOptions): void {
+/** As a stage, the text is recorded once for each turn, and is counted and cached like any static message. */
+function systemStage(system: NonNullable<ChatPipelineOptions["system"]>): ChatStage {
+  const isText = typeof system === "string";
+  return chatStage(
+    "chat:system",
+    async (request, { tags }) => {
+      const content = isText ? system : await system(request, { tags });
+      request.messages.unshift({ role: "system", content, static: true });
+      for (const breakpoint of request.cacheBreakpoints) breakpoint.afterMessageIndex++;
+    },
+    { local: isText },
+  );
+}
+
+function check(where: string, { system = "", stages = [], router, cacheKey, store }: ChatPipelineOptions): void {
+  if (typeof system !== "string") checkFunction(where, "system", system);
+  for (const method of store === undefined ? [] : (["save", "read", "find", "delete"] as const)) {
+    checkFunction(where, `store.${method}`, store?.[method]);
+  }
   if (!Array.isArray(stages)) refuse(where, `"stages" must be a list.`);
   for (const [index, each] of stages.entries()) {
     if (typeof each?.run !== "function") refuse(where, `"stages[${index}]" must be a stage, such as dedupe().`);

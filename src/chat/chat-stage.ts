@@ -1,3 +1,4 @@
+import type { Model } from "../models/model.js";
 import type { PolicyOptions } from "../pipeline/policy.js";
 import type { TagsContext } from "../protocol/tags.js";
 import type { ChatRequest } from "./request.js";
@@ -36,6 +37,8 @@ export interface ChatStageOptions extends PolicyOptions {
 export interface ChatStage extends ChatStageOptions {
   readonly name: string;
   readonly run: ChatStageFunction;
+  /** @internal A model that sums up what this stage leaves out, in about so many tokens. */
+  readonly summariser?: { model: Model | readonly Model[]; tokens(request: ChatRequest): number };
 }
 
 /** A step that reads or changes the request before the model sees it. The built-in stages are made with it too. */

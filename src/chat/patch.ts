@@ -4,7 +4,7 @@ import type { ChatMessage, ChatRequest, ChatToolCall, Chunk, JsonValue } from ".
 /** A new list in terms of the old one: runs of old items (`end` is exclusive), and new items. */
 type ListPatch<T> = ({ start: number; end: number } | { item: T })[];
 
-const SMALL_FIELDS = ["query", "needsRetrieval", "turnType", "cacheBreakpoints"] as const;
+const SMALL_FIELDS = ["query", "needsRetrieval", "turnType", "cacheBreakpoints", "toolRounds"] as const;
 
 /** What one stage changed. This is the stage's result, so it is all that the stage adds to the run's history. */
 export interface ChatPatch {

@@ -1,8 +1,11 @@
 import { LRUCache } from "lru-cache";
+import type { PromptMessage } from "./prompt.js";
 
 /** How many tokens a text takes. Fractions are fine. */
 export type TokenCounter = (text: string) => number;
 
+/** About what a provider counts for a large image. */
+const ATTACHMENT_TOKENS = 1_000;
 const CACHED_CHARACTERS = 16_000_000;
 /** Text that spells a special token, such as `<|endoftext|>`, is counted as the plain text that it is. */
 const AS_PLAIN_TEXT = { disallowedSpecial: new Set<string>() };
@@ -18,8 +21,14 @@ export async function tokenCounter(count: TokenCounter | undefined): Promise<Tok
   return tokenizer;
 }
 
-export function countMessages(messages: readonly { content: string }[], count: TokenCounter): number {
-  return messages.reduce((sum, { content }) => sum + count(content), 0);
+/** The tokens of some messages' text and tool calls, with a guess for their images and files. */
+export function countMessages(messages: readonly PromptMessage[], count: TokenCounter): number {
+  return messages.reduce((sum, message) => {
+    const calls = message.role === "assistant" ? (message.toolCalls ?? []) : [];
+    const attachments = message.role === "tool" ? (message.attachments ?? []) : [];
+    const ofCalls = calls.reduce((part, call) => part + count(call.name) + count(call.arguments), 0);
+    return sum + count(message.content) + ofCalls + attachments.length * ATTACHMENT_TOKENS;
+  }, 0);
 }
 
 function checked(count: TokenCounter): TokenCounter {

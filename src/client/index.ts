@@ -16,3 +16,4 @@ export type { RunStatus } from "./run-status.js";
 export type { SendOptions, Session, SessionOptions } from "./session/session.js";
 export { type SseOptions, sseResponse } from "./sse.js";
 export type { Delta, StreamOptions } from "./text-stream.js";
+export { type ChatAccess, type ChatHandlerOptions, chatHandler } from "./use-chat/chat-handler.js";

@@ -8,6 +8,7 @@ import type { EventStream } from "./event-stream.js";
 import { Partials, requirePipeline, schemaOf } from "./partials.js";
 import { type Audience, isShown, publicChunk, publicEvent, showAs } from "./public-events.js";
 import type { Run } from "./run.js";
+import { FrameReader, SSE_HEADERS } from "./sse-body.js";
 
 export interface SseOptions extends Audience {
   /** The request that is being answered. `Last-Event-ID` says where to resume, and its signal stops the reading. */
@@ -20,14 +21,12 @@ export interface SseOptions extends Audience {
   select?: (event: PipelineEvent) => unknown;
 }
 
-/** Proxies close a connection that stays silent. */
-const KEEPALIVE_MS = 15_000;
 /** How long the headers wait for the first event, which decides the status. */
 const FIRST_EVENT_MS = 1_000;
 /** The status that proxies log for a request whose client has gone. */
 const CLIENT_CLOSED = 499;
 
-const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
+const HEADERS = { ...SSE_HEADERS, "cache-control": "no-store" };
 
 /** What the browser may see of the model's words in a delivery. */
 function contentOf(delivery: Delivery, partials: Partials, options: SseOptions): unknown {
@@ -53,29 +52,6 @@ async function* eventFrames(events: EventStream, sent: Set<string>, options: Sse
   }
 }
 
-/** Gives a function for the next frame: a comment if none comes in time, and nothing at the end or after an abort. */
-function withKeepalive(frames: AsyncGenerator<string>, signal: AbortSignal) {
-  let pending: Promise<IteratorResult<string>> | undefined;
-  return async (patienceMs: number): Promise<string | undefined> => {
-    let timer: NodeJS.Timeout | undefined;
-    const silence = new Promise<void>((resolve) => {
-      timer = setTimeout(resolve, patienceMs);
-    });
-    try {
-      pending ??= frames.next();
-      const next = await Promise.race([pending, silence]);
-      if (!next) return encode({ comment: "waiting" });
-      pending = undefined;
-      return next.done ? undefined : next.value;
-    } catch (error) {
-      if (signal.aborted) return undefined;
-      throw error;
-    } finally {
-      clearTimeout(timer);
-    }
-  };
-}
-
 /**
  * A run as server-sent events, each a JSON `message`, read no faster than the browser takes them. Once all have been
  * sent it answers 204, which stops `EventSource`.
@@ -92,33 +68,18 @@ export async function sseResponse(run: Run, options: SseOptions = {}): Promise<R
     return new Response("Last-Event-ID is not a cursor.", { status: 400 });
   }
 
-  const reading = new AbortController();
-  const frames = eventFrames(run.events({ after, signal: reading.signal }), new Set(position.text.keys()), options);
-  const nextFrame = withKeepalive(frames, reading.signal);
-  async function stop(): Promise<void> {
-    request?.signal?.removeEventListener("abort", stop);
-    reading.abort();
-    await frames.return(undefined);
-  }
-  request?.signal?.addEventListener("abort", stop);
-
+  const sent = new Set(position.text.keys());
+  const frames = new FrameReader(
+    (signal) => eventFrames(run.events({ after, signal }), sent, options),
+    request?.signal,
+  );
   let first: string | undefined;
   try {
-    first = await nextFrame(FIRST_EVENT_MS);
+    first = await frames.next(FIRST_EVENT_MS);
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return new Response("No such run.", { status: 404 });
     throw error;
   }
-  if (first === undefined) return new Response(null, { status: reading.signal.aborted ? CLIENT_CLOSED : 204 });
-
-  const body = new ReadableStream<string>({
-    start: (controller) => controller.enqueue(encode({ retry: 1_000 }) + first),
-    async pull(controller) {
-      const frame = await nextFrame(KEEPALIVE_MS);
-      if (frame === undefined) controller.close();
-      else controller.enqueue(frame);
-    },
-    cancel: stop,
-  });
-  return new Response(body.pipeThrough(new TextEncoderStream()), { headers: HEADERS });
+  if (first === undefined) return new Response(null, { status: frames.isStopped ? CLIENT_CLOSED : 204 });
+  return new Response(frames.body(encode({ retry: 1_000 }) + first), { headers: HEADERS });
 }

@@ -1,11 +1,7 @@
 import { z } from "zod";
 import { checkOptions, functionOption } from "../options.js";
+import { ONE_AT_A_TIME, type PgPool, quoted, TABLE_OPTIONS } from "./postgres.js";
 import { type Embedder, embedQuery, type VectorStore, withEmbeddings } from "./retriever.js";
-
-/** The part of a `Pool` from the `pg` package that the store uses. */
-export interface PgPool {
-  query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }>;
-}
 
 export interface PgvectorOptions {
   pool: PgPool;
@@ -21,29 +17,24 @@ export interface PgvectorStore extends VectorStore {
 
 const ROWS_PER_STATEMENT = 500;
 const matchRow = z.object({ content: z.string(), source: z.string().nullable(), similarity: z.number() });
-// PostgreSQL would cut a longer name short, and two stores could then share a table.
-const tableName = z.string().refine((name) => name && Buffer.byteLength(name) <= 63, "expected 1 to 63 bytes");
 
 /** A store in PostgreSQL with the pgvector extension. Closing the pool is up to its owner. */
 export function pgvectorStore(options: PgvectorOptions): PgvectorStore {
   checkOptions(
     "pgvectorStore",
     {
-      pool: z.object({ query: functionOption }),
+      ...TABLE_OPTIONS,
       embedder: z.object({ embed: functionOption }),
-      table: tableName.optional(),
     },
     options,
   );
   const { pool, embedder, table: name = "restage_chunks" } = options;
-  const table = `"${name.replaceAll('"', '""')}"`;
+  const table = quoted(name);
 
   return {
     async createTable({ dimensions }) {
       checkOptions("createTable", { dimensions: z.int().positive() }, { dimensions });
-      // The statements share one transaction, and the lock keeps workers that start together from colliding.
-      await pool.query(`
-        SELECT pg_advisory_xact_lock(hashtext('restage:createTable'));
+      await pool.query(`${ONE_AT_A_TIME}
         CREATE EXTENSION IF NOT EXISTS vector;
         CREATE TABLE IF NOT EXISTS ${table} (
           id text PRIMARY KEY, content text NOT NULL, source text, embedding vector(${dimensions}) NOT NULL

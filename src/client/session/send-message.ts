@@ -11,7 +11,10 @@ import { TurnLink } from "./turn-link.js";
  * Sends a message as a signal, which needs no worker, and then asks the session what it made of it. If no worker answers,
  * the message is safe all the same, and a refusal is left for its run's handle to report.
  */
-export async function sendMessage(link: SessionLink, message: SentMessage): Promise<TurnLink> {
+export async function sendMessage(
+  link: SessionLink,
+  message: SentMessage,
+): Promise<{ turn: TurnLink; isQueued: boolean }> {
   check(message);
   const { backend, workflowId, session } = link;
   const { id, ifBusy } = message;
@@ -24,7 +27,9 @@ export async function sendMessage(link: SessionLink, message: SentMessage): Prom
     for await (const _ of polls(signal)) {
       const receipt = await askForReceipt(signal);
       if (receipt?.state === "refused") throw refusalError(receipt.error);
-      if (receipt && "runId" in receipt) return new TurnLink(link, receipt.runId, askForReceipt);
+      if (receipt && "runId" in receipt) {
+        return { turn: new TurnLink(link, receipt.runId, askForReceipt), isQueued: receipt.state === "waiting" };
+      }
       // Whoever asks to be rejected needs to know now whether they were.
       if (receipt?.state === "unknown" || (!receipt && ifBusy !== "reject")) break;
     }
@@ -33,7 +38,7 @@ export async function sendMessage(link: SessionLink, message: SentMessage): Prom
   }
   const { memo } = await backend.temporal.workflow.getHandle(workflowId, signalled).describe();
   const runId = turnRunId(session, String(memo?.[SESSION.epochMemo] ?? signalled), id);
-  return new TurnLink(link, runId, askForReceipt, { isAccepted: false });
+  return { turn: new TurnLink(link, runId, askForReceipt, { isAccepted: false }), isQueued: false };
 }
 
 function check(message: SentMessage): void {

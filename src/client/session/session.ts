@@ -30,6 +30,11 @@ export interface SendOptions {
 /** A chat request without its `messages`. */
 type Question = { query: string; messages?: never; [field: string]: unknown };
 
+interface Sent<Output> {
+  run: Run<Output>;
+  isQueued: boolean;
+}
+
 /** A handle on a conversation. It holds nothing open. */
 export class Session<Output = unknown> {
   private readonly link: SessionLink;
@@ -54,17 +59,16 @@ export class Session<Output = unknown> {
   }
 
   /** Adds a message, and gives the run that answers it. Rejects with a `StageError` if the session refuses it. */
-  send(message: string | Question, { id = randomUUID(), ifBusy }: SendOptions = {}): Promise<Run<Output>> {
-    const { query: text, ...request } = typeof message === "string" ? { query: message } : Object(message);
-    return this.deliver({ id, text, ifBusy, request: Object.keys(request).length > 0 ? request : undefined });
+  async send(message: string | Question, options: SendOptions = {}): Promise<Run<Output>> {
+    return (await this.enqueue(message, options)).run;
   }
 
   /**
    * Answers the last message again, in place of the answer that it has. Its tool calls are kept, and are not run again.
    * With `messageId` it is refused unless that is the last message.
    */
-  regenerate({ id = randomUUID(), messageId }: { id?: string; messageId?: string } = {}): Promise<Run<Output>> {
-    return this.deliver({ id, text: "", regenerate: { of: messageId } });
+  async regenerate({ id = randomUUID(), messageId }: { id?: string; messageId?: string } = {}): Promise<Run<Output>> {
+    return (await this.deliver({ id, text: "", regenerate: { of: messageId } })).run;
   }
 
   /** The conversation with its tool calls, oldest first. It ends with the messages that have no answer yet. */
@@ -112,6 +116,12 @@ export class Session<Output = unknown> {
     }
   }
 
+  /** @internal Like `send`, and says whether the message has to wait for another turn. */
+  enqueue(message: string | Question, { id = randomUUID(), ifBusy }: SendOptions): Promise<Sent<Output>> {
+    const { query: text, ...request } = typeof message === "string" ? { query: message } : Object(message);
+    return this.deliver({ id, text, ifBusy, request: Object.keys(request).length > 0 ? request : undefined });
+  }
+
   /** @internal The turns, or only the `last` ones, and the messages that have no answer yet. */
   view({ last }: { last?: number } = {}): Promise<SessionView> {
     return this.reader.read(last);
@@ -124,8 +134,9 @@ export class Session<Output = unknown> {
     return new Run(isOpen ? new TurnLink(link, runId, receipt) : new RunLink(link.backend, runId), this.pipeline);
   }
 
-  private async deliver(message: SentMessage): Promise<Run<Output>> {
+  private async deliver(message: SentMessage): Promise<Sent<Output>> {
     const { tags, tokenBudget } = this.options;
-    return new Run(await sendMessage(this.link, { ...message, tags, tokenBudget }), this.pipeline);
+    const { turn, isQueued } = await sendMessage(this.link, { ...message, tags, tokenBudget });
+    return { run: new Run(turn, this.pipeline), isQueued };
   }
 }
