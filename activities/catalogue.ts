@@ -1,4 +1,5 @@
 import type { Model } from "../src/models/model.js";
+import { childPipelines } from "../src/pipeline/children.js";
 import type { Pipeline } from "../src/pipeline/definition.js";
 import { isPipeline } from "../src/pipeline/pipeline.js";
 import { undoActivity } from "../src/protocol/wire.js";
@@ -49,6 +50,6 @@ export class Catalogue {
     const served = [...(this.versions.get(pipeline.id) ?? []), pipeline];
     served.sort((a, b) => a.version.localeCompare(b.version, "en", { numeric: true }));
     this.versions.set(pipeline.id, served);
-    for (const stage of pipeline.stages.values()) if (stage.kind === "child") this.add(stage.pipeline);
+    for (const child of pipeline.stages.values().flatMap(childPipelines)) this.add(child);
   }
 }

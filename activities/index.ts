@@ -19,7 +19,10 @@ import { readTurn } from "./session/read-turn.js";
 import { deleteTurns, lookUp, saveTurns } from "./session/store.js";
 import type { WorkerState } from "./worker-state.js";
 
-export type WorkerSettings = Pick<WorkerState, "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases">;
+export type WorkerSettings = Pick<
+  WorkerState,
+  "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases" | "mcp"
+>;
 
 export function createActivities(settings: WorkerSettings): object {
   const worker: WorkerState = {

@@ -1,7 +1,7 @@
 import { Context } from "@temporalio/activity";
 import type { StageDefinition } from "../src/pipeline/definition.js";
 import type { Policy } from "../src/pipeline/policy.js";
-import type { Report } from "../src/protocol/facts.js";
+import type { PlannedToolCall, Report } from "../src/protocol/facts.js";
 import { jsonBytes } from "../src/protocol/json.js";
 import { MAX_LOCAL_BYTES, VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
 import { FORMAT, shapeConflict, shapeOf } from "../src/protocol/plan.js";
@@ -66,8 +66,7 @@ function findCode(
 
   const advice = "Put it back and give the change a new version, or cancel the run and rerun it.";
   const stage = pipeline.stages.get(stageId);
-  const tools = stage?.kind === "llm" ? stage.tools : [];
-  const policy = toolCall ? tools.find(({ name }) => name === toolCall.name)?.policy : stage?.policy;
+  const policy = toolCall ? policyOfCall(stage, toolCall) : stage?.policy;
   const planned = pipeline.plan.stages.find((each) => each.id === stage?.id);
   const lacksUndo = undo && !(stage?.kind === "task" && stage.undo);
   if (!stage || !policy || !planned || lacksUndo)
@@ -76,6 +75,12 @@ function findCode(
   return conflict
     ? `${what} has changed since this run began: stage "${stage.id}" ${conflict}. ${advice}`
     : { stage, policy };
+}
+
+function policyOfCall(stage: StageDefinition | undefined, { name, mcp }: PlannedToolCall): Policy | undefined {
+  if (stage?.kind !== "llm") return undefined;
+  if (mcp) return stage.mcpServers.get(mcp.server)?.policyOf(mcp.tool);
+  return stage.tools.find((tool) => tool.name === name)?.policy;
 }
 
 async function waitForOtherWorker(context: Context, { step }: StepArgs, message: string): Promise<never> {

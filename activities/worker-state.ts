@@ -4,6 +4,7 @@ import type { Execution } from "./execution/execution.js";
 import type { HeartbeatLoad } from "./execution/liveness.js";
 import type { RunQueries } from "./execution/run-queries.js";
 import type { Leases } from "./lease/leases.js";
+import type { McpConnections } from "./mcp/connections.js";
 import type { ModelQueue } from "./model-call/model-queue.js";
 import type { TakeOvers } from "./model-call/take-over.js";
 import type { TextPacer } from "./model-call/text-batches.js";
@@ -20,6 +21,7 @@ export interface WorkerState {
   simulated: boolean;
   heartbeats: HeartbeatLoad;
   leases: Leases;
+  mcp: McpConnections;
   takeOvers: TakeOvers;
   queries: RunQueries;
   modelQueue: ModelQueue;

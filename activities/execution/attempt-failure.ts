@@ -8,7 +8,7 @@ const MAX_CODE = 200;
 const MAX_MESSAGE = 2_000;
 const MAX_TEXT = 20_000;
 
-export interface FailureDetails extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged"> {
+export interface FailureDetails extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged" | "isStageError"> {
   retryable?: boolean;
   /** Whether it counts toward `maxAttempts`. Default true. */
   billed?: boolean;
@@ -56,7 +56,7 @@ export class AttemptFailure extends Error {
     }
     if (StageError.is(error)) {
       const { code = "error", retryable, cause } = error;
-      return new AttemptFailure(code, message, { retryable, cause });
+      return new AttemptFailure(code, message, { retryable, cause, isStageError: true });
     }
     if (error instanceof ApplicationFailure) {
       return new AttemptFailure(error.type || "error", message, { retryable: !error.nonRetryable, cause: error });

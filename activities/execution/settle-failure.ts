@@ -57,6 +57,7 @@ async function reportFailure(execution: Execution, failure: AttemptFailure): Pro
     text: details.text,
     abandoned: details.abandoned || details.stillRunning,
     unjudged: details.unjudged,
+    isStageError: details.isStageError,
     model: next === "fallback" ? retryLimits.fallbackFrom : undefined,
   };
   // Whatever was thrown, `storableFailure` makes an error of it on the way out.

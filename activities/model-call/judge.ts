@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type ValidatedAnswer, validateAnswer } from "../../src/models/answer.js";
+import { parseJson, type ValidatedAnswer, validateAnswer } from "../../src/models/answer.js";
 import type { LlmResponse } from "../../src/models/model.js";
 import type { ModelError } from "../../src/models/model-error.js";
 import { checkToolCall } from "../../src/models/tool-calls.js";
@@ -114,6 +114,10 @@ export async function planCall(
   const call = { id, name, arguments: args, key };
   const checked = await checkToolCall(stage.tools, call);
   if (!checked.ok) return { ...call, error: checked.error };
-  if (!checked.tool.needsApproval(checked.args, { tags: context.execution.tags })) return call;
-  return { ...call, needsApproval: true, asking: await newAsking(context, call) };
+  const { tool } = checked;
+  // The child parses its input itself, and a transform must not be applied twice.
+  const child = tool.subAgent && { input: tool.subAgent.inputOf(parseJson(args)) };
+  const planned = { ...call, child, mcp: tool.mcp };
+  if (!tool.needsApproval(checked.args, { tags: context.execution.tags })) return planned;
+  return { ...planned, needsApproval: true, asking: await newAsking(context, call) };
 }

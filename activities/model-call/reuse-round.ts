@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseAnswer } from "../../src/models/answer.js";
 import { findReaders, firstThatCanRead } from "../../src/models/find-model.js";
+import { childPipelines } from "../../src/pipeline/children.js";
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Fact } from "../../src/protocol/facts.js";
 import type { SavedResponse } from "../../src/protocol/state/model-call.js";
@@ -11,6 +12,7 @@ import { NO_USAGE } from "../../src/protocol/usage.js";
 import { digestOf } from "../execution/digest.js";
 import { asJson } from "../execution/values.js";
 import { type EarlierStage, earlierStages, rawAnswerOf, reusedEnding } from "../reuse/earlier-stages.js";
+import { canUndo } from "../reuse/undone-work.js";
 import type { StepContext } from "../worker-state.js";
 import type { ModelChoice } from "./choose-model.js";
 import { applyCheck, planCall } from "./judge.js";
@@ -34,7 +36,8 @@ export async function findReusable(round: Round, memory: CallMemory): Promise<Re
     if (!earlier.reusable) break;
     if (!beganAlike(round, earlier)) continue;
     const facts =
-      (memory.round === 1 && (await reuseAnswer(round, earlier))) || (await reuseToolRound(round, earlier, memory));
+      (isTimeForAnswer(round, earlier, memory) && (await reuseAnswer(round, earlier))) ||
+      (await reuseToolRound(round, earlier, memory));
     if (facts) return { facts };
     const { unread, responseIds } = earlier.stage.call;
     // A newer run that has read the response has also judged it.
@@ -59,6 +62,21 @@ function beganAlike(
   return sameModel && digest === today.digest && (settings === undefined ? sameNeeds : settings === today.settings);
 }
 
+/**
+ * A result that rests on work which can be undone is not taken whole. Its rounds are gone through again, and each such
+ * child reuses what still stands, and tells this run how to undo it.
+ */
+function isTimeForAnswer({ context, stage }: Round, earlier: EarlierStage, { round }: CallMemory): boolean {
+  if (!childPipelines(stage).some(canUndo)) return round === 1;
+  return round === earlier.stage.call.rounds.length + 1 && wentAlike(context, earlier, round);
+}
+
+/** Whether the rounds before this one had the same turns and results. */
+function wentAlike({ input }: StepContext, { run, stage }: EarlierStage, round: number): boolean {
+  const before = stage.call.rounds.slice(0, round - 1).flatMap((_, at) => messagesOfRound(run.state, stage, at + 1));
+  return digestOf(before) === digestOf(input.transcript ?? []);
+}
+
 /** The earlier stage's final answer, if it passes today's schema and `check`. */
 async function reuseAnswer({ context, stage }: Round, { stage: earlier }: EarlierStage): Promise<Fact[] | undefined> {
   if (earlier.ended?.status !== "completed") return undefined;
@@ -76,16 +94,13 @@ async function reuseAnswer({ context, stage }: Round, { stage: earlier }: Earlie
 /** The same round of the earlier stage, if all before it went alike. Its finished calls come with their results. */
 async function reuseToolRound(
   { context, stage, draft, choice }: Round,
-  { run, stage: earlier }: EarlierStage,
+  found: EarlierStage,
   memory: CallMemory,
 ): Promise<Fact[] | undefined> {
+  const { run, stage: earlier } = found;
   const { round } = memory;
   const turn = earlier.call.rounds[round - 1];
-  if (!turn || round >= stage.maxRounds) return undefined;
-  const before = earlier.call.rounds
-    .slice(0, round - 1)
-    .flatMap((_, at) => messagesOfRound(run.state, earlier, at + 1));
-  if (digestOf(before) !== digestOf(context.input.transcript ?? [])) return undefined;
+  if (!turn || round >= stage.maxRounds || !wentAlike(context, found, round)) return undefined;
 
   const calls = await Promise.all(
     callsOfRound(run.state, earlier, round).map(({ step, call, state }) => {
@@ -97,6 +112,9 @@ async function reuseToolRound(
       };
       const done = state?.toolResult;
       if (!done || done.afterAbort) return planCall(context, stage, same);
+      const { subAgent } = stage.tools.find(({ name }) => name === call.name) ?? {};
+      // It was allowed to run then, and like any answer of a person's, that stands.
+      if (call.child && !done.isError && canUndo(subAgent?.pipeline)) return { ...same, child: call.child };
       return { ...same, earlier: { result: done.result, attachments: done.attachments, isError: done.isError } };
     }),
   );

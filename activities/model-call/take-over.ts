@@ -47,7 +47,8 @@ export class EarlyAttachment implements Disposable {
   static begin({ context, signal, args: { tags } }: Execution, stage: LlmDefinition): EarlyAttachment | undefined {
     const { response } = heartbeatDetailsOf(context);
     const [reader] = response?.model.key === undefined ? [] : findReaders(stage.models, response.model);
-    if (!response || !reader?.hasSameKey) return undefined;
+    // The calls of an MCP server's tools are read by the schemas that the run has recorded.
+    if (!response || !reader?.hasSameKey || stage.mcpServers.size > 0) return undefined;
     const request = { ...answerSettings(stage), model: nameToResumeUnder(reader.model, response.model), signal, tags };
     return new EarlyAttachment(response.responseId, reader.model, request);
   }

@@ -13,6 +13,7 @@ import {
 import { FORMAT, type Plan } from "../../src/protocol/plan.js";
 import { childSource, renewedStages, roundSource } from "../../src/protocol/reuse.js";
 import { summarise } from "../../src/protocol/state/run-state.js";
+import { childrenOfCall } from "../../src/protocol/state/tool-rounds.js";
 import { sameTags } from "../../src/protocol/tags.js";
 import type { RunOptions } from "../../src/protocol/wire.js";
 import type { RunRef } from "../../src/temporal/history-pages.js";
@@ -123,15 +124,27 @@ async function sourcesOfRoot(first: RerunSource | undefined, read: ReadRun): Pro
 }
 
 /** In each earlier run of the parent, the child that had the same input, wherever it stood in the map. */
-async function sourcesOfChild({ stage, item, round, sources: all }: ChildPlace, read: ReadRun): Promise<RerunSource[]> {
-  const sources = all.filter(({ beforeReset }) => !beforeReset);
+async function sourcesOfChild(place: ChildPlace, read: ReadRun): Promise<RerunSource[]> {
+  const { stage, item, round, call } = place;
+  const sources = place.sources.filter(({ beforeReset }) => !beforeReset);
   const parents = await Promise.all(sources.map(read));
+  if (call) {
+    const inEarlierRuns = sources.flatMap((source, index) => sourcesOfCall(place, source, parents[index]));
+    const inThisRun = call.earlierTries.map((workflowId) => ({ workflowId, scope: workflowId }));
+    return [...inThisRun, ...inEarlierRuns].slice(0, 2 * MAX_SOURCES);
+  }
   return sources.map((source, index) => {
     if (round !== undefined) return roundSource(source, stage, round);
     const position = item && itemsOf(parents.slice(index), stage)?.get(item);
     const label = item ? `${stage}[${position ?? "new"}]` : stage;
     return childSource(source, stage, label, parents[index]?.state.plan?.format ?? FORMAT);
   });
+}
+
+/** The children that an earlier run had under a sub-agent's key. One that had none still passes on its `restart`. */
+function sourcesOfCall({ stage, item }: ChildPlace, source: RerunSource, run: RunSnapshot | undefined): RerunSource[] {
+  const labels = run ? childrenOfCall(run.state, stage, item) : [];
+  return (labels.length > 0 ? labels : [`${stage}[new]`]).map((label) => childSource(source, stage, label, FORMAT));
 }
 
 /** Where a map's items stood in the first of these runs. One whose map never got any counts them as the run before it. */

@@ -2,6 +2,8 @@ import type { RerunSource } from "../../src/protocol/identity.js";
 import type { Plan } from "../../src/protocol/plan.js";
 import { indexOfPath, renewedStages, stageOfPath } from "../../src/protocol/reuse.js";
 import { eventsKeptBy, type SentEvent } from "../../src/protocol/sent-events.js";
+import type { RunState } from "../../src/protocol/state/run-state.js";
+import { childCalls } from "../../src/protocol/state/tool-rounds.js";
 import type { RunSnapshot } from "../../src/temporal/snapshot.js";
 
 /**
@@ -16,9 +18,13 @@ export function inheritEvents(plan: Plan, sources: RerunSource[], runs: (RunSnap
     const state = runs[index]?.state;
     return (state ? eventsKeptBy(state) : [])
       .filter(({ name }) => !discarded.has(stageOfPath(name)))
-      .map((event) => {
-        const keys = state?.stages.get(stageOfPath(event.name))?.itemKeys;
-        return { ...event, inherited: true, item: event.item ?? keys?.[indexOfPath(event.name) ?? -1] };
-      });
+      .map((event) => ({ ...event, inherited: true, item: event.item ?? (state && keyOfChild(state, event.name)) }));
   });
+}
+
+/** The key of the map item or the sub-agent that a path led to. */
+function keyOfChild(run: RunState, path: string): string | undefined {
+  const stage = stageOfPath(path);
+  const subAgent = childCalls(run, stage).find(({ label }) => path.startsWith(`${label}/`));
+  return subAgent?.call.key ?? run.stages.get(stage)?.itemKeys[indexOfPath(path) ?? -1];
 }

@@ -1,6 +1,7 @@
 // What an undo means for later runs of the same work.
 import { ApplicationFailure } from "@temporalio/activity";
 import type { Client } from "@temporalio/client";
+import { childPipelines } from "../../src/pipeline/children.js";
 import type { Pipeline } from "../../src/pipeline/definition.js";
 import { type Lineage, newLineage, stageIdentity } from "../../src/protocol/identity.js";
 import type { Plan } from "../../src/protocol/plan.js";
@@ -85,6 +86,6 @@ async function replacedRuns(
 
 export function canUndo(pipeline: Pipeline | undefined): boolean {
   return [...(pipeline?.stages.values() ?? [])].some((stage) =>
-    stage.kind === "child" ? canUndo(stage.pipeline) : stage.kind === "task" && stage.undo !== undefined,
+    stage.kind === "task" ? stage.undo !== undefined : childPipelines(stage).some(canUndo),
   );
 }

@@ -11,6 +11,7 @@ import { askOrJudge } from "./approval.js";
 import { listItems } from "./child.js";
 import { awaitOrJudge } from "./event.js";
 import { nextRound } from "./loop.js";
+import { McpCall } from "./mcp-call.js";
 import { beginSleep } from "./sleep.js";
 import { runTask, runUndo } from "./task.js";
 import { runTool } from "./tool.js";
@@ -49,13 +50,21 @@ export async function attemptStep(
       return ownCode((context) => beginSleep(context, stage));
     case "approval":
       return ownCode((context) => askOrJudge(context, stage));
-    case "llm":
+    case "llm": {
+      const server = toolCall?.mcp && stage.mcpServers.get(toolCall.mcp.server);
+      if (server && toolCall.mcp) {
+        const call = new McpCall(execution, server, toolCall, toolCall.mcp.tool);
+        return ownCode((context, takeSignal) => call.run(context, takeSignal)).catch((error: unknown) => {
+          throw call.stoppedBy(error);
+        });
+      }
       if (toolCall) return ownCode((context, takeSignal) => runTool(context, stage, toolCall, takeSignal));
       execution.retryLimits.maxBilled = stage.maxAttempts;
       return withOpenCall(worker, execution, stage, async (call) => {
         const context = await loadContext();
         return (await execution.untilStopped(skipped(context, stage))) ?? runModelRound(context, stage, call);
       });
+    }
   }
 }
 

@@ -27,6 +27,11 @@ function subgraph(plan: Plan, index: number): string[] {
     const loop = stage.kind === "child" && stage.loop;
     return loop ? [`${node} -->|${label(`at most ${counted(loop.maxRounds, "round")}`)}| ${node}`] : [];
   };
+  const subAgents = (stage: StagePlan): string[] =>
+    Object.values(stage.kind === "llm" ? stage.tools : {}).flatMap(({ runs }, position) => {
+      const node = nodes.get(stage.id);
+      return runs ? `${node} -.->|${label("may call")}| ${node}t${position}[[${label(runs.pipeline)}]]` : [];
+    });
   const lines = [
     `${box}in(["input"])`,
     ...plan.stages.map((stage) => `${nodes.get(stage.id)}${shape(stage)}`),
@@ -34,6 +39,7 @@ function subgraph(plan: Plan, index: number): string[] {
     ...plan.stages.flatMap((stage) => Object.values(stage.needs).map((edge) => arrow(edge, nodes.get(stage.id)))),
     ...outputEdges(plan).map((edge) => arrow(edge, `${box}out`)),
     ...plan.stages.flatMap(repeat),
+    ...plan.stages.flatMap(subAgents),
     ...[...merges.values()].flatMap(({ node, stages }) => [
       `${node}{"one of"}`,
       ...stages.map((stage) => `${nodes.get(stage)} --> ${node}`),
@@ -51,7 +57,7 @@ function shape(stage: StagePlan): string {
     case "task":
       return `[${label(stage.id, stage.hasUndo ? "can be undone" : "")}]`;
     case "llm":
-      return `(${label(stage.id, stage.models.join(", "), Object.keys(stage.tools).join(", "))})`;
+      return `(${label(stage.id, stage.models.join(", "), Object.keys(stage.tools).map(toolLabel).join(", "))})`;
     case "child":
       return `[[${label(stage.id, stage.map ? `${stage.pipeline}, for each item` : stage.pipeline)}]]`;
     case "approval":
@@ -61,6 +67,10 @@ function shape(stage: StagePlan): string {
     case "sleep":
       return `((${label(stage.id, "sleeps")}))`;
   }
+}
+
+function toolLabel(name: string): string {
+  return name.replace(/^mcp:(#.*)?/, "MCP ").trim();
 }
 
 function limit(timeoutMs: number | undefined): string {

@@ -69,6 +69,7 @@ export class Position {
       return;
     }
     this.seen.set(prefix, (this.seen.get(prefix) ?? 0) + 1);
+    if (event.kind === "stage:tool-result" && event.child) this.seen.delete(`${event.child}/`);
     // A loop reports its progress between rounds. A map that reports any has children that are not read.
     if (event.kind !== "stage:end" && event.kind !== "stage:progress") return;
     for (const channel of CHANNELS) this.text.delete(markName(event.stageId, channel));

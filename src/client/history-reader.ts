@@ -1,10 +1,12 @@
 import { type Client, WorkflowNotFoundError } from "@temporalio/client";
+import { pipelineOfLabel } from "../pipeline/children.js";
 import type { Pipeline } from "../pipeline/definition.js";
 import { type ChunkEvent, isChunkEvent } from "../protocol/chunks.js";
 import type { PipelineEvent } from "../protocol/events.js";
 import { stageOfPath } from "../protocol/reuse.js";
 import { applyEntry } from "../protocol/state/apply-entry.js";
 import { newRunState } from "../protocol/state/run-state.js";
+import { toolOfLabel } from "../protocol/steps.js";
 import { type Reading, readRun } from "../temporal/history-entries.js";
 import type { RunRef } from "../temporal/history-pages.js";
 import { retryWhileUnavailable } from "../temporal/retries.js";
@@ -111,6 +113,7 @@ export class HistoryReader {
       this.closed = reading.entry.type === "closed";
       for (const event of applyEntry(this.state, reading.entry, reading.at)) {
         if (this.followsChildren(event) && this.children.has(event.stageId)) await this.finishChildren(event.stageId);
+        if (event.kind === "stage:tool-result" && event.child) await this.finishChildren(event.stageId, event.child);
         for (const chunk of releasedBy(event, this.state)) this.emit(chunk, true);
         this.emit(event);
       }
@@ -124,8 +127,11 @@ export class HistoryReader {
     return plan?.kind === "child" && plan.loop !== undefined;
   }
 
-  private async finishChildren(stageId: string): Promise<void> {
-    const children = this.caughtUp ? (this.children.get(stageId) ?? []) : [];
+  /** With `label`, only that child. */
+  private async finishChildren(stageId: string, label?: string): Promise<void> {
+    const all = this.children.get(stageId) ?? [];
+    const isMeant = (child: Child): boolean => label === undefined || child.label === label;
+    const children = this.caughtUp ? all.filter(isMeant) : [];
     await Promise.all(
       children.map(async (child) => {
         const done = this.open(child);
@@ -137,7 +143,9 @@ export class HistoryReader {
         await done;
       }),
     );
-    this.children.delete(stageId);
+    const left = all.filter((child) => !isMeant(child));
+    if (left.length > 0) this.children.set(stageId, left);
+    else this.children.delete(stageId);
   }
 
   private async isRunning({ ref }: Child): Promise<boolean> {
@@ -151,9 +159,11 @@ export class HistoryReader {
     if (child.done) return child.done;
     const stageId = stageOfPath(child.label);
     const stage = this.pipeline?.stages.get(stageId);
-    const pipeline = stage?.kind === "child" ? stage.pipeline : undefined;
+    const pipeline = stage?.kind === "child" ? stage.pipeline : pipelineOfLabel(stage, child.label);
     const path = this.place.prefix + child.label;
-    const place = { prefix: `${path}/`, outputOf: [path, ...this.outputOf(stageId)] };
+    // What a sub-agent gives is a tool's result, and so is nobody's output.
+    const isSubAgent = toolOfLabel(child.label) !== undefined;
+    const place = { prefix: `${path}/`, outputOf: isSubAgent ? [] : [path, ...this.outputOf(stageId)] };
     child.reader = new HistoryReader(this.feed, child.ref, pipeline, place);
     child.done = child.reader.read(child.stop.signal).catch((error: unknown) => {
       // A child closes before its parent does, so Temporal also forgets it sooner.
@@ -173,6 +183,7 @@ export class HistoryReader {
     const model = "stageId" in own ? this.state.stages.get(own.stageId)?.report.model : undefined;
     let event = prefix && "stageId" in own ? { ...own, stageId: prefix + own.stageId } : own;
     if (prefix && "approvalId" in event) event = { ...event, approvalId: prefix + event.approvalId };
+    if (prefix && "child" in event) event = { ...event, child: prefix + event.child };
     const due = this.caughtUp;
     const fresh = isChunkEvent(event) && !released ? this.unread(event) : event;
     position.advance({ event, prefix, released });

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { childPipelines } from "../pipeline/children.js";
 import type { Pipeline, Stage, StageDefinition } from "../pipeline/definition.js";
 import type { Delivery } from "./delivery.js";
 import type { EventStream } from "./event-stream.js";
@@ -69,7 +70,7 @@ export function requirePipeline(pipeline: Pipeline | undefined): Pipeline {
 /** The ids of a pipeline's own stages that are `wanted`, or run it in a child. */
 function holdersOf(pipeline: Pipeline, wanted: StageDefinition): string[] {
   const holds = (stage: StageDefinition): boolean =>
-    stage === wanted || (stage.kind === "child" && holdersOf(stage.pipeline, wanted).length > 0);
+    stage === wanted || childPipelines(stage).some((child) => holdersOf(child, wanted).length > 0);
   return [...pipeline.stages.values()].filter(holds).map(({ id }) => id);
 }
 

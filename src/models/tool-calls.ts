@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { findNonJson } from "../protocol/json.js";
+import { UNSHOWN_REASON } from "../protocol/result.js";
 import { StageError } from "../protocol/stage-error.js";
 import { NO_TAGS } from "../protocol/tags.js";
 import { messageOf } from "../protocol/text.js";
@@ -47,7 +48,7 @@ export async function callTool(
 
 /** What may be stored, and told to a model, of a tool's error. Only a `StageError` is written for them. */
 export function toolErrorText(error: unknown): string {
-  return StageError.is(error) ? messageOf(error) : "it gave no reason that can be shown.";
+  return StageError.is(error) ? messageOf(error) : UNSHOWN_REASON;
 }
 
 /** Turns a call's arguments from the strict wire shape into the shape of its tool's own schema. */

@@ -1,11 +1,13 @@
 // The values that pipelines are made of. They refer to each other, so their types stand together.
 import type { z } from "zod";
 import type { HostedTool, LlmRequest, Model, ToolContext } from "../models/model.js";
+import type { McpAddress } from "../protocol/facts.js";
 import type { ChildPlan, Plan } from "../protocol/plan.js";
 import type { StageReport } from "../protocol/result.js";
 import type { SessionStore } from "../protocol/session/turn.js";
 import type { TagsContext } from "../protocol/tags.js";
 import type { ContentPart, Message } from "../protocol/transcript.js";
+import type { McpTools } from "./mcp-tools.js";
 import type { Policy } from "./policy.js";
 import type { Tool } from "./tool.js";
 
@@ -101,6 +103,20 @@ export interface TaskDefinition extends CommonDefinition {
 
 export type ModelSettings = Pick<LlmRequest, "reasoningEffort" | "maxOutputTokens" | "providerOptions">;
 
+/** What a `pipelineTool` runs. */
+export interface SubAgent {
+  pipeline: Pipeline;
+  /** Makes the run's input from a call's arguments, as the model wrote them. */
+  inputOf(args: unknown): unknown;
+  timeoutMs?: number;
+}
+
+export interface StageTool extends Tool {
+  readonly subAgent?: SubAgent;
+  /** Set on the tools that a loop was given by an MCP server. */
+  readonly mcp?: McpAddress;
+}
+
 export interface LlmDefinition extends CommonDefinition {
   kind: "llm";
   models: readonly Model[];
@@ -115,8 +131,10 @@ export interface LlmDefinition extends CommonDefinition {
   output?: z.ZodType;
   check?(output: unknown, needs: AnyValues): unknown;
   /** With `pickTools`, these are the candidates. */
-  tools: Tool[];
+  tools: StageTool[];
   hostedTools: HostedTool[];
+  /** By the id under which a run records them. */
+  mcpServers: ReadonlyMap<string, McpTools>;
   /** Chooses a run's tools. It is given the same needs as they are. */
   pickTools?(needs: AnyValues, context: TagsContext): Awaitable<readonly unknown[]>;
   /** The name of the need whose response this stage continues. */

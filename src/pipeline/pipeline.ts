@@ -1,8 +1,18 @@
 import { modelName } from "../models/model.js";
 import { MAX_STAGES } from "../protocol/limits.js";
-import { type Edge, FORMAT, type StagePlan } from "../protocol/plan.js";
+import { type Edge, FORMAT, mcpPlanKey, type StagePlan, type ToolPlan } from "../protocol/plan.js";
 import { checkId, checkKeys, refuse } from "./checks.js";
-import type { Input, Need, Needs, Optional, Pipeline, Source, Stage, StageDefinition } from "./definition.js";
+import type {
+  Input,
+  Need,
+  Needs,
+  Optional,
+  Pipeline,
+  Source,
+  Stage,
+  StageDefinition,
+  StageTool,
+} from "./definition.js";
 import { type AnySkippable, checkNeeds, isNeed, type Values } from "./needs.js";
 
 /** It is `null` when a required part was skipped. */
@@ -79,9 +89,10 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
     case "task":
       return { ...common, kind: "task", local: stage.local ? true : undefined, hasUndo: stage.undo && true };
     case "llm": {
-      const tools = stage.tools.map(
-        ({ name, policy, approvalTimeoutMs }) => [name, { timing: policy.timing, approvalTimeoutMs }] as const,
-      );
+      const tools = [
+        ...stage.tools.map((tool) => [tool.name, planTool(tool)] as const),
+        ...stage.mcpServers.entries().map(([id, server]) => [mcpPlanKey(id), planTool(server)] as const),
+      ];
       const models = stage.models.map(modelName);
       return { ...common, kind: "llm", models, checked: stage.check !== undefined, tools: Object.fromEntries(tools) };
     }
@@ -96,4 +107,15 @@ function planStage(stage: StageDefinition, needs: Record<string, Edge>): StagePl
     case "sleep":
       return { ...common, kind: "sleep" };
   }
+}
+
+function planTool({
+  policy: { timing },
+  approvalTimeoutMs,
+  subAgent,
+}: Pick<StageTool, "policy" | "approvalTimeoutMs" | "subAgent">): ToolPlan {
+  if (!subAgent) return { timing, approvalTimeoutMs };
+  const { pipeline, version, answerStage } = subAgent.pipeline.plan;
+  const isChat = answerStage !== undefined || undefined;
+  return { timing, approvalTimeoutMs, runs: { pipeline, version, isChat, timeoutMs: subAgent.timeoutMs } };
 }

@@ -91,6 +91,11 @@ export function tool(name: string, options: ToolOptions<unknown, unknown>): Tool
   };
 }
 
+/** The nearest name that providers take. */
+export function toToolName(name: string): string {
+  return name.replace(/[^\w-]/gu, "_").slice(0, 64);
+}
+
 function hasNeeds(context: ToolContext): context is StageToolContext {
   return "needs" in context;
 }

@@ -3,10 +3,12 @@ import { canonicalJson } from "../protocol/canonical-json.js";
 import type { TagsContext } from "../protocol/tags.js";
 import { checkFunction, checkKeys, refuse } from "./checks.js";
 import type { Awaitable, LlmDefinition } from "./definition.js";
+import { identifyServers, isShownMcpName } from "./mcp-names.js";
+import { isMcpTools, type McpTools } from "./mcp-tools.js";
 import type { Tool } from "./tool.js";
 
 /** What may stand in the `tools` of a stage whose needs have these values. */
-export type ToolEntry<Needs = never> = Tool<unknown, Needs> | HostedTool;
+export type ToolEntry<Needs = never> = Tool<unknown, Needs> | McpTools | HostedTool;
 
 /** Chooses for each run. The candidates are listed so that any worker can find the chosen ones again. */
 export interface ToolChoice<Needs> {
@@ -18,7 +20,7 @@ export interface ToolChoice<Needs> {
 /** `Needs` is the type of the values that the tools and `pick` are given. */
 export type ToolsOption<Needs> = readonly ToolEntry<Needs>[] | ToolChoice<Needs>;
 
-type StageTools = Pick<LlmDefinition, "tools" | "hostedTools" | "pickTools">;
+type StageTools = Pick<LlmDefinition, "tools" | "hostedTools" | "mcpServers" | "pickTools">;
 
 /** Checks a stage's `tools`, and sorts them by kind. */
 export function readTools<Needs>(where: string, option: ToolsOption<Needs>): StageTools {
@@ -39,16 +41,21 @@ function sortTools(where: string, field: string, all: readonly ToolEntry[]): Sta
     refuse(where, `"${field}" must be a list${field === "tools" ? ", or { among, pick }" : ""}.`);
   const tools: Tool[] = [];
   const hostedTools: HostedTool[] = [];
+  const servers: McpTools[] = [];
   for (const [index, each] of all.entries()) {
-    if (typeof each?.runApproved === "function") {
+    if (isMcpTools(each)) servers.push(each);
+    else if (typeof each?.runApproved === "function") {
       if (tools.some(({ name }) => name === each.name)) refuse(where, `two tools are named "${each.name}".`);
       tools.push(each);
     } else if (typeof each?.type === "string" && each.type !== "function") hostedTools.push(each);
     else {
-      refuse(where, `"${field}[${index}]" must be made by tool(), or be a hosted tool such as { type: "web_search" }.`);
+      refuse(
+        where,
+        `"${field}[${index}]" must be made by tool(), pipelineTool() or mcpTools(), or be a hosted tool such as { type: "web_search" }.`,
+      );
     }
   }
-  return { tools, hostedTools };
+  return { tools, hostedTools, mcpServers: identifyServers(where, servers) };
 }
 
 /** A hosted tool's credentials decide no answer, and a hash of them does not belong in history. */
@@ -58,5 +65,5 @@ export function withoutCredentials({ headers: _headers, authorization: _authoriz
 
 /** Whether a browser may be sent the arguments and results of the stage's tool of this name. It asks no server. */
 export function isToolShown(definition: LlmDefinition, toolName: string): boolean {
-  return definition.tools.find(({ name }) => name === toolName)?.shown ?? false;
+  return definition.tools.find(({ name }) => name === toolName)?.shown ?? isShownMcpName(definition, toolName);
 }

@@ -49,9 +49,10 @@ export type PipelineEvent =
   | StageEvent<"stage:llm-resumed", { attempt: number; responseId: string }>
   /** The stage gave up on one model of its list and asks the next. */
   | StageEvent<"stage:llm-fallback", { attempt: number; model: string }>
-  | StageEvent<"stage:tool-call", { round: number; callId: string; tool: string; arguments: string }>
+  /** For a `pipelineTool`, `child` is the path of the call's run, such as `assist[research.1.2]`. */
+  | StageEvent<"stage:tool-call", { round: number; callId: string; tool: string; arguments: string; child?: string }>
   | StageEvent<"stage:tool-retry", { callId: string; tool: string; attempt: number; reason: string }>
-  | StageEvent<"stage:tool-result", { callId: string; tool: string; result: string; isError: boolean }>
+  | StageEvent<"stage:tool-result", { callId: string; tool: string; result: string; isError: boolean; child?: string }>
   /** A person is asked. Pass `approvalId` to `run.answer`. */
   | StageEvent<"stage:approval-requested", { approvalId: string; question: unknown }>
   /** After `invalid` the approval is still open. */

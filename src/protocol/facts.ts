@@ -16,6 +16,12 @@ export interface ToolOutcome {
   isError: boolean;
 }
 
+/** A tool of an MCP server: the server's id in its stage, and its own name for the tool. */
+export interface McpAddress {
+  server: string;
+  tool: string;
+}
+
 export interface PlannedToolCall extends ToolCall {
   /** The call's idempotency key. Format 1 has none here, and makes one from the call's position. */
   key?: string;
@@ -24,6 +30,9 @@ export interface PlannedToolCall extends ToolCall {
   needsApproval?: boolean;
   /** With `needsApproval`. Format 1 makes the id from the call's position. */
   asking?: Asking;
+  mcp?: McpAddress;
+  /** Set when the call is a child run. */
+  child?: { input: unknown };
   /** What the call gave in an earlier run. It is not run again. */
   earlier?: ToolOutcome;
 }
@@ -51,6 +60,14 @@ export interface ToolOffer {
   tools: string[];
   /** A hash of each hosted tool. */
   hosted: string[];
+  mcp?: OfferedMcpTool[];
+}
+
+export interface OfferedMcpTool extends McpAddress {
+  /** What the model calls it. */
+  name: string;
+  description: string;
+  inputSchema: Record<string, unknown>;
 }
 
 /** What a tool loop began with. A part too large for history is stood for by its hash, and rendered again. */
@@ -85,6 +102,8 @@ export interface FailedFact extends Failure {
   abandoned?: boolean;
   /** The response is whole, and it was the stage's own code that failed on it. A rerun may read it again. */
   unjudged?: boolean;
+  /** The message is that of a `StageError`, which a model may be told. */
+  isStageError?: boolean;
   /** With `fallback`: the model that is given up. */
   model?: ModelRef;
 }
@@ -182,6 +201,8 @@ export type Fact =
   | ToolResultFact
   /** `keys` has each map item's hash and which copy it is. Format 1 has none. */
   | ({ type: "items"; keys?: string[] } & Page<unknown>)
+  /** What the child run of a tool call has used. */
+  | { type: "child-usage"; usage: TokenUsage }
   | { type: "progress"; done: number; failed: number; total: number }
   | ({ type: "asked"; question: unknown } & Asking)
   | { type: "judged"; approvalId: string; outcome: ApprovalOutcome; message?: string }

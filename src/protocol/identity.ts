@@ -74,8 +74,10 @@ export interface RunAddress {
 /** What a parent tells a child about itself. Planning works out the child's own lineage and sources from it. */
 export interface ChildPlace {
   stage: string;
-  /** For a map item: the hash of its input, and which copy of that input it is. */
+  /** For a map item: the hash of its input, and which copy of that input it is. For a sub-agent: its call's key. */
   item?: string;
+  /** For a sub-agent: the workflow ids of the children that the same run has had under that key, newest first. */
+  call?: { earlierTries: string[] };
   /** For a round of a loop: its number, from 0. */
   round?: number;
   /** The earlier runs of the root, whose histories say what has been undone. */

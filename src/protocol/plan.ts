@@ -44,7 +44,28 @@ export interface LlmPlan extends PlannedStage {
   models: string[];
   /** Whether a `check` may reject an answer. Format 1 does not say. */
   checked?: boolean;
-  tools: Record<string, { timing: Timing; approvalTimeoutMs?: number }>;
+  /** By name. All the tools of an MCP server share one entry, under `mcpPlanKey`. */
+  tools: Record<string, ToolPlan>;
+}
+
+export interface ToolPlan {
+  timing: Timing;
+  approvalTimeoutMs?: number;
+  /** Set when each call is a child run, and not an activity. */
+  runs?: SubAgentPlan;
+}
+
+/** No tool's name has a colon. */
+export function mcpPlanKey(server: string): string {
+  return `mcp:${server}`;
+}
+
+export interface SubAgentPlan {
+  pipeline: string;
+  version: string;
+  /** The model is given only the output's `content`. */
+  isChat?: boolean;
+  timeoutMs?: number;
 }
 
 /** Runs another pipeline: once, with `map` once for each item, or with `loop` once for each round. */

@@ -53,6 +53,8 @@ export interface RunFailure extends Failure {
   stage?: string;
   usage: TokenUsage;
   stages: Record<string, StageReport>;
+  /** @internal In a child: the message is that of a `StageError`, which the model that called the child may be told. */
+  isStageError?: boolean;
 }
 
 /** One item of a map that collects errors. */
@@ -61,6 +63,12 @@ export type ItemResult<Output = unknown> =
 
 /** The code with which work ends that was left undone because nothing could use it any more. Its stage is skipped. */
 export const HALTED = "restage:halted";
+
+/** The codes of an attempt that ended while its work may have gone on. */
+export const OUTCOME_UNKNOWN: readonly string[] = ["interrupted", "timeout"];
+
+/** What a model is told of any error but a `StageError`. */
+export const UNSHOWN_REASON = "it gave no reason that can be shown.";
 
 /** One line that says what failed, where and why. */
 export function describeFailure(failure: Failure & { stage?: string }, attempts = 0): string {

@@ -17,6 +17,16 @@ export function toolStep(stage: string, round: number, index: number): string {
   return `${stage}/${round}.${index + 1}`;
 }
 
+/** The label of the child run that a call is: `assist[research.1.2]` for the second call of the first round. */
+export function childLabel(step: string, tool: string): string {
+  return `${step.replace("/", `[${tool}.`)}]`;
+}
+
+/** The tool of a label that `childLabel` made. */
+export function toolOfLabel(label: string): string | undefined {
+  return /^[^/[]+\[([\w-]+)\.\d+\.\d+\]$/.exec(label)?.[1];
+}
+
 export function undoStep(stage: string, number: number): string {
   return `${stage}/undo-${number}`;
 }

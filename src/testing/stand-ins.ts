@@ -2,9 +2,10 @@
 // for one item of a map as well as for all.
 import { Context } from "@temporalio/activity";
 import { Catalogue } from "../../activities/catalogue.js";
+import { childPipelines, pipelineOfLabel } from "../pipeline/children.js";
 import type { Awaitable, Pipeline, Stage, StageContext, StageDefinition } from "../pipeline/definition.js";
 import { findNonJson } from "../protocol/json.js";
-import { indexOfPath, stageOfPath } from "../protocol/reuse.js";
+import { stageOfPath } from "../protocol/reuse.js";
 import type { StepArgs } from "../protocol/steps.js";
 import { RESERVED_PREFIX } from "../protocol/wire.js";
 
@@ -100,23 +101,23 @@ function doubleId(pipeline: string): string {
 }
 
 function withChildren(pipeline: Pipeline): Pipeline[] {
-  const stages = [...pipeline.stages.values()];
-  return [pipeline, ...stages.flatMap((stage) => (stage.kind === "child" ? withChildren(stage.pipeline) : []))];
+  return [pipeline, ...pipeline.stages.values().flatMap(childPipelines).flatMap(withChildren)];
 }
 
 function pathsOf({ stages }: Pipeline): string[] {
   return [...stages.values()].flatMap((stage) => [
     stage.id,
-    ...(stage.kind === "child" ? pathsOf(stage.pipeline).map((path) => `${stage.id}/${path}`) : []),
+    ...childPipelines(stage)
+      .flatMap(pathsOf)
+      .map((path) => `${stage.id}/${path}`),
   ]);
 }
 
 function hasPath({ stages }: Pipeline, [head = "", ...rest]: string[]): boolean {
   if (rest.length === 0) return stages.has(head);
   const stage = stages.get(stageOfPath(head));
-  if (stage?.kind !== "child") return false;
-  const isNumbered = (stage.map || stage.loop) && head === `${stage.id}[${indexOfPath(head) ?? 0}]`;
-  return (head === stage.id || isNumbered === true) && hasPath(stage.pipeline, rest);
+  const children = head === stage?.id ? childPipelines(stage) : [pipelineOfLabel(stage, head)];
+  return children.some((child) => child !== undefined && hasPath(child, rest));
 }
 
 /** Whether a path's stage is in the run that these labels lead to. `each` stands for `each[3]`, and for every other. */

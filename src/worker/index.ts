@@ -6,6 +6,7 @@ import { Catalogue } from "../../activities/catalogue.js";
 import { createActivities } from "../../activities/index.js";
 import { Leases } from "../../activities/lease/leases.js";
 import { StandbyBeats } from "../../activities/lease/standby.js";
+import { McpConnections } from "../../activities/mcp/connections.js";
 import type { Pipeline } from "../pipeline/definition.js";
 import { withoutWatchdog } from "../temporal/sdk-internals.js";
 import {
@@ -51,8 +52,10 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
   if (dir) await mkdir(dir, { recursive: true, mode: 0o700 });
   const settings = temporalSettings({ address, profile });
   const leases = new Leases(new StandbyBeats(given.connection ? undefined : settings.connection));
+  const mcp = new McpConnections();
   const own = createActivities({
     leases,
+    mcp,
     catalogue,
     payloadLimit: payloadLimitOf(dataConverter),
     payloadDir: dir && resolve(dir),
@@ -74,7 +77,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     name: "restage",
     runWorker: (worker, next) =>
       next(worker).finally(async () => {
-        await leases.close();
+        await Promise.all([leases.close(), mcp.close()]);
         if (!given.connection) await connection.close();
       }),
   };

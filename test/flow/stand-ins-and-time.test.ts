@@ -9,6 +9,7 @@ import {
   optional,
   pipeline,
   pipelineStage,
+  pipelineTool,
   sleepStage,
   stage,
 } from "restage";
@@ -50,9 +51,13 @@ const patient = pipeline("patient", {
   output: { paid: optional(paid), agreed: optional(agreed), ship },
 });
 
+const tools = [pipelineTool(write, { description: "Writes." }), pipelineTool(rest, { description: "Rests." })];
+const act = llmStage("act", { model: openai("gpt-5.4"), prompt: "Help.", tools });
+const agent = pipeline("agent", { version: "1", input: word, output: act });
+
 let env: TestEnvironment;
 beforeAll(async () => {
-  env = await createTestEnvironment({ pipelines: [everything, day, patient] });
+  env = await createTestEnvironment({ pipelines: [everything, day, patient, agent] });
 });
 afterAll(() => env.close());
 
@@ -130,4 +135,20 @@ test("timeouts end in their turn, although a stage is held", async () => {
   const { output, stages } = await run.result();
   expect(output).toEqual({ ship: "late" });
   expect([stages.paid?.error?.code, stages.agreed?.error?.code]).toEqual(["event_timeout", "approval_timeout"]);
+});
+
+test("stand-ins and the clock reach into sub-agents", async () => {
+  using _every = env.standIn("act/draft", "any");
+  using _second = env.standIn("act[write.1.2]/draft", "second");
+  const toolCalls = [
+    ["write", "a"],
+    ["write", "b"],
+    ["rest", 0],
+  ].map(([name, input]) => ({ name, arguments: { input } }));
+  env.simulator.next({ toolCalls }, "Done.");
+  const run = await env.client.start(agent, "");
+  await env.skipTime("6h");
+  await run.result();
+  const { toolResults } = env.simulator.ledger.at(-1).request;
+  expect(toolResults.slice(0, 2).map(({ output }) => output)).toEqual(["any", "second"]);
 });

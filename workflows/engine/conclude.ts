@@ -18,6 +18,7 @@ interface Verdict {
   failure: Failure & { stage?: string };
   attempts?: number;
   cause?: Error;
+  isStageError?: boolean;
 }
 
 export async function conclude(run: WorkflowRun, output: Sized<unknown>): Promise<RunResult> {
@@ -46,7 +47,8 @@ function failureOf(run: WorkflowRun): Verdict | undefined {
   if (failed?.ended?.error) {
     const { error } = failed.ended;
     const failure = { ...error, stage: error.stage ?? failed.plan.id };
-    return { failure, attempts: error.stage ? 0 : failed.report.attempts, cause: run.causes.get(failed.plan.id) };
+    const attempts = error.stage ? 0 : failed.report.attempts;
+    return { failure, attempts, cause: run.causes.get(failed.plan.id), isStageError: failed.threwStageError };
   }
   // An output that lacks what a halt left out is no result.
   const isLeftOut = ({ ended }: StageState): boolean => !ended || ended.halted === true;
@@ -85,11 +87,12 @@ async function tellParent(run: WorkflowRun, undos: Undo[]): Promise<void> {
 
 export function fail(
   run: WorkflowRun,
-  { failure, attempts, cause }: Verdict,
+  { failure, attempts, cause, isStageError }: Verdict,
   undos: SettledUndo[] = [],
 ): ApplicationFailure {
   run.apply({ type: "closed", completed: false });
   const details: RunFailure = { ...failure, ...summaryWithin(run, run.payloadLimit / 2) };
+  if (isStageError && run.options.place?.call) details.isStageError = true;
   return ApplicationFailure.create({
     message: wellFormed(describeFailure(failure, attempts) + describeFailedUndos(undos)),
     type: wellFormed(failure.code),

@@ -2,7 +2,7 @@ import { ApplicationFailure, sleep, startChild, TerminatedFailure } from "@tempo
 import { type ChildPlace, childWorkflowId, type RerunSource } from "../../src/protocol/identity.js";
 import { jsonBytes, type Page } from "../../src/protocol/json.js";
 import { tooLargeMessage, workflowTaskTimeoutMs } from "../../src/protocol/limits.js";
-import { type ChildPlan, FORMAT } from "../../src/protocol/plan.js";
+import { type ChildPlan, FORMAT, type StagePlan } from "../../src/protocol/plan.js";
 import { type Failure, HALTED, type ItemResult, type RunFailure, type RunResult } from "../../src/protocol/result.js";
 import { sourcesByPosition, stageOfPath } from "../../src/protocol/reuse.js";
 import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from "../../src/protocol/usage.js";
@@ -23,8 +23,8 @@ export interface Parent {
 }
 
 /** What all the children of one stage share. */
-export interface ChildContext extends Pick<RunOptions, "live" | "trace" | "tags"> {
-  plan: ChildPlan;
+export interface ChildContext<Plan extends StagePlan = ChildPlan> extends Pick<RunOptions, "live" | "trace" | "tags"> {
+  plan: Plan;
   scope: string;
   sources: RerunSource[];
   payloadLimit: number;
@@ -98,11 +98,7 @@ export function runItems(parent: Parent, context: ChildContext, page: ItemPage, 
     { parent, context },
     async ({ item, label, key, round }, shouldHalt) => {
       const origins = originsOf(context, label, { item: key, round });
-      const rename: Recipient["rename"] = ({ name, item: meant }) => {
-        const isOwn =
-          meant === undefined ? name.startsWith(`${label}/`) : meant === key && stageOfPath(name) === plan.id;
-        return isOwn ? { name: name.slice(name.indexOf("/") + 1) } : undefined;
-      };
+      const rename = renameFor(plan.id, label, key);
       const options: RunOptions = {
         version: plan.version,
         live,
@@ -125,6 +121,14 @@ export function runItems(parent: Parent, context: ChildContext, page: ItemPage, 
   );
 }
 
+/** A child's mail comes under its label or, from an earlier run, under its key. */
+export function renameFor(stage: string, label: string, key: string | undefined): Recipient["rename"] {
+  return ({ name, item: meant }) => {
+    const isOwn = meant === undefined ? name.startsWith(`${label}/`) : meant === key && stageOfPath(name) === stage;
+    return isOwn ? { name: name.slice(name.indexOf("/") + 1) } : undefined;
+  };
+}
+
 /** The options by which a child finds its idempotency keys and its earlier runs. */
 function originsOf(
   { plan, sources, owner }: ChildContext,
@@ -145,7 +149,7 @@ interface Child extends Pick<Recipient, "rename"> {
 
 export async function runChild<Result extends { usage: TokenUsage }>(
   { gate, budget, mail }: Parent,
-  { scope, payloadLimit, owner, tags }: ChildContext,
+  { scope, payloadLimit, owner, tags }: ChildContext<StagePlan>,
   { type, label, args, shouldHalt, rename }: Child,
 ): Promise<Result> {
   const workflowId = childWorkflowId(scope, label, owner ? FORMAT : 1);
@@ -190,7 +194,10 @@ export function childFailure(error: unknown): Omit<RunFailure, "stages"> {
   const inner = unwrap(error);
   // A child is a Restage run, so the details of its failure are a RunFailure.
   const details = inner instanceof ApplicationFailure ? (inner.details?.[0] as RunFailure | undefined) : undefined;
-  if (details) return { code: details.code, message: details.message, stage: details.stage, usage: details.usage };
+  if (details) {
+    const { code, message, stage, usage, isStageError } = details;
+    return { code, message, stage, usage, ...(isStageError && { isStageError }) };
+  }
   if (inner instanceof TerminatedFailure) return { code: "terminated", message: inner.message, usage: UNKNOWN_USAGE };
   return { ...toStepFailure(error).failure, usage: UNKNOWN_USAGE };
 }

@@ -3,7 +3,7 @@ import type { Fact } from "../../src/protocol/facts.js";
 import { childScope } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_PAYLOAD_BYTES, SMALL_MAP } from "../../src/protocol/limits.js";
-import type { ChildPlan } from "../../src/protocol/plan.js";
+import type { ChildPlan, StagePlan } from "../../src/protocol/plan.js";
 import { isFormat1, type StageState } from "../../src/protocol/state/run-state.js";
 import { endedBy } from "../engine/failures.js";
 import { sized, type WorkflowRun } from "../engine/run.js";
@@ -44,7 +44,7 @@ export async function runChildStage(run: WorkflowRun, stage: StageState, plan: C
   await run.record(id, [{ ...(failure ? endedBy(failure) : { type: "ended", status: "completed" }), usage }]);
 }
 
-export function childContext(run: WorkflowRun, plan: ChildPlan): ChildContext {
+export function childContext<Plan extends StagePlan>(run: WorkflowRun, plan: Plan): ChildContext<Plan> {
   const { workflowId, runId, originalExecutionRunId } = workflowInfo();
   const { place, live, trace, child } = run.options;
   const { lineage, address } = run;

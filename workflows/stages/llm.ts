@@ -12,11 +12,12 @@ import { type StepFailure, toStepFailure } from "../engine/failures.js";
 import type { Inbox } from "../engine/inbox.js";
 import type { WorkflowRun } from "../engine/run.js";
 import { runStep } from "../engine/step.js";
-import { settleToolCall, type ToolLoop } from "./tool-call.js";
+import { settleToolCall } from "./tool-call.js";
+import type { CallRound, ToolLoop } from "./tool-loop.js";
 
 /** Asks the model, runs the tools it calls, and asks again, until a round ends the stage. */
 export async function runLlmStage(run: WorkflowRun, inbox: Inbox, stage: StageState, plan: LlmPlan): Promise<void> {
-  const loop: ToolLoop = { run, inbox, plan, input: run.inputOf(plan) };
+  const loop: ToolLoop = { run, inbox, plan, input: run.inputOf(plan), stageScope: CancellationScope.current() };
   const transcript: Message[] = [];
   let bytes = loop.input.bytes;
 
@@ -40,16 +41,18 @@ export async function runLlmStage(run: WorkflowRun, inbox: Inbox, stage: StageSt
   }
 }
 
-/** A failure that ends the stage cancels the round's other calls. After a halt they are left to finish. */
+/** A failure that ends the stage cancels the round's other calls, and halts its sub-agents. After a halt they are left to finish. */
 async function settleToolCalls(loop: ToolLoop, calls: RoundCall[]): Promise<void> {
   const scope = new CancellationScope();
+  const round: CallRound = { subAgents: calls.filter(({ call }) => call.child).length, hasFailed: false };
   let fatal: StepFailure | undefined;
   await scope.run(() =>
     Promise.all(
       calls.map(({ step, call }) =>
-        settleToolCall(loop, step, call).catch((error: unknown) => {
+        settleToolCall(loop, round, step, call).catch((error: unknown) => {
           const failed = toStepFailure(error);
           fatal ??= failed;
+          round.hasFailed = true;
           if (failed.failure.code !== HALTED) scope.cancel();
         }),
       ),

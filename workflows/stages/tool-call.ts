@@ -1,18 +1,10 @@
 import type { Fact, PlannedToolCall, ToolOutcome } from "../../src/protocol/facts.js";
-import type { LlmPlan } from "../../src/protocol/plan.js";
-import { HALTED } from "../../src/protocol/result.js";
-import type { StepInput } from "../../src/protocol/steps.js";
+import { mcpPlanKey } from "../../src/protocol/plan.js";
+import { HALTED, OUTCOME_UNKNOWN } from "../../src/protocol/result.js";
 import { toStepFailure } from "../engine/failures.js";
-import type { Inbox } from "../engine/inbox.js";
-import type { Sized, WorkflowRun } from "../engine/run.js";
 import { runStep } from "../engine/step.js";
-
-export interface ToolLoop {
-  run: WorkflowRun;
-  inbox: Inbox;
-  plan: LlmPlan;
-  input: Sized<StepInput>;
-}
+import { runSubAgent } from "./sub-agent.js";
+import type { CallRound, ToolLoop } from "./tool-loop.js";
 
 /** Failures of a tool that the model could do nothing about. They end the stage. */
 const FATAL = new Set([
@@ -26,7 +18,12 @@ const FATAL = new Set([
 ]);
 
 /** Gives a call its result: by running the tool, or by recording why it was not run. */
-export async function settleToolCall(loop: ToolLoop, step: string, call: PlannedToolCall): Promise<void> {
+export async function settleToolCall(
+  loop: ToolLoop,
+  round: CallRound,
+  step: string,
+  call: PlannedToolCall,
+): Promise<void> {
   const { run, plan, input } = loop;
   const record = async (outcome: ToolOutcome, facts: Fact[] = []): Promise<void> => {
     await run.record(step, [...facts, { type: "tool-result", callId: call.id, tool: call.name, ...outcome }]);
@@ -34,19 +31,25 @@ export async function settleToolCall(loop: ToolLoop, step: string, call: Planned
   const refuse = (result: string, facts?: Fact[]): Promise<void> => record({ result, isError: true }, facts);
 
   if (call.earlier) return record(call.earlier);
-  const tool = Object.hasOwn(plan.tools, call.name) ? plan.tools[call.name] : undefined;
+  const planned = call.mcp ? mcpPlanKey(call.mcp.server) : call.name;
+  const tool = Object.hasOwn(plan.tools, planned) ? plan.tools[planned] : undefined;
   if (call.error !== undefined || !tool) return refuse(call.error ?? `There is no tool "${call.name}" in this run.`);
   if (call.needsApproval) {
     const denial = await askAboutCall(loop, step, call, tool.approvalTimeoutMs);
     if (denial !== undefined) return refuse(denial);
   }
+  if (call.child && tool.runs) return runSubAgent(loop, { step, call, runs: tool.runs, round });
   try {
     const summary = `tool of ${plan.id}`;
     await runStep(run, { id: step, stage: plan, summary, timing: tool.timing, input, toolCall: call });
   } catch (error) {
     const { failure, facts } = toStepFailure(error);
     if (FATAL.has(failure.code)) throw error;
-    return refuse(`The tool failed: ${failure.message}`, facts);
+    const told = `The tool failed: ${failure.message}`;
+    if (!call.mcp || !OUTCOME_UNKNOWN.includes(failure.code)) return refuse(told, facts);
+    const message = `It is not known whether the call ${call.id} of tool "${call.name}" took effect: ${failure.message}`;
+    const warning: Fact = { type: "warning", code: "outcome_unknown", message };
+    return refuse(`${told} It may have taken effect.`, [...facts, warning]);
   }
 }
 

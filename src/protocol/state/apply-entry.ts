@@ -1,6 +1,7 @@
 import type { PipelineEvent } from "../events.js";
 import type { Entry, Fact, FailedFact, Report, Sender } from "../facts.js";
 import { isUndoStep, stageOfStep } from "../steps.js";
+import { sumUsage } from "../usage.js";
 import { applyIntent, applyLateFact, applyModelFact, applyModelFailure, cancelResponse } from "./apply-model-fact.js";
 import { applyUndoReport, noteUndo } from "./apply-undo.js";
 import { trackApprovals } from "./approvals.js";
@@ -8,6 +9,7 @@ import { countingStages, isBranch } from "./edges.js";
 import { type FactContext, newStageState, type RunState, stepState } from "./run-state.js";
 import { outputIsLost } from "./schedule.js";
 import { type Emitters, endStage, startStage } from "./stage-lifecycle.js";
+import { childField } from "./tool-rounds.js";
 
 /**
  * The one reducer: it changes `run` and returns the events that `entry` amounts to.
@@ -140,9 +142,19 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
     case "tool-result": {
       const { callId, tool, result, isError } = fact;
       step.toolResult = fact;
-      emit({ kind: "stage:tool-result", callId, tool, result, isError });
+      emit({
+        kind: "stage:tool-result",
+        callId,
+        tool,
+        result,
+        isError,
+        ...childField(context.report.step, step.toolCall),
+      });
       break;
     }
+    case "child-usage":
+      stage.report.usage = sumUsage([stage.report.usage, fact.usage]);
+      break;
     case "items":
       stage.rounds++;
       stage.items = stage.items.slice(0, fact.offset).concat(fact.items);
@@ -188,6 +200,7 @@ function applyFailure(context: FactContext, fact: FailedFact): void {
   const attempt = ++step.failures;
   if (fact.billed) step.billed++;
   step.resting = fact.next !== "resume";
+  if (!step.toolCall) stage.threwStageError = fact.next === "stop" && fact.isStageError;
   if (step.toolCall) {
     const { id: callId, name: tool } = step.toolCall;
     if (fact.next !== "stop") emit({ kind: "stage:tool-retry", callId, tool, attempt, reason: fact.code });

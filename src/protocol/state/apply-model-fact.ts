@@ -5,7 +5,7 @@ import { NO_USAGE, sumUsage, type TokenUsage, totalTokens, UNKNOWN_USAGE } from 
 import { type CallInput, type SavedResponse, transition } from "./model-call.js";
 import { applyChunks } from "./reasoning-and-citations.js";
 import { type FactContext, isFormat1, type RunState, type StageState, stepState } from "./run-state.js";
-import { currentRound } from "./tool-rounds.js";
+import { childField, currentRound } from "./tool-rounds.js";
 
 function executionKey(sender: Sender | undefined, step: string): string {
   return `${step} ${sender?.runId} ${sender?.attempt}`;
@@ -115,9 +115,17 @@ export function applyModelFact(context: FactContext, fact: ModelFact): void {
       if (phase.name !== "idle") call.reasoningOfRounds += phase.lengths.reasoning ?? 0;
       stage.report.model ??= fact.reusedFrom;
       for (const [index, toolCall] of fact.calls.entries()) {
-        stepState(run, toolStep(stage.plan.id, round, index)).toolCall = toolCall;
+        const step = toolStep(stage.plan.id, round, index);
+        stepState(run, step).toolCall = toolCall;
         const { id: callId, name: tool } = toolCall;
-        emit({ kind: "stage:tool-call", round, callId, tool, arguments: toolCall.arguments });
+        emit({
+          kind: "stage:tool-call",
+          round,
+          callId,
+          tool,
+          arguments: toolCall.arguments,
+          ...childField(step, toolCall),
+        });
       }
       break;
     }

@@ -69,6 +69,8 @@ export interface StageState {
   /** The id of the stage's first question. It is `null` if an earlier run with the same run id has asked one. */
   firstApprovalId?: string | null;
   ended?: EndedFact;
+  /** Whether its last attempt threw a `StageError`. */
+  threwStageError?: boolean;
   items: unknown[];
   itemKeys: string[];
   /** For a loop: how many rounds have been given their input. */

@@ -1,5 +1,5 @@
 import type { PlannedToolCall, ToolOutcome } from "../facts.js";
-import { toolStep } from "../steps.js";
+import { childLabel, toolStep } from "../steps.js";
 import type { Message } from "../transcript.js";
 import type { RunState, StageState, StepState } from "./run-state.js";
 
@@ -19,6 +19,25 @@ export function callsOfRound(run: RunState, { plan, call }: StageState, round: n
     const step = toolStep(plan.id, round, index);
     return { step, call: each, state: run.steps.get(step) };
   });
+}
+
+/** A stage's calls that are child runs, in order, each with its label. */
+export function childCalls(run: RunState, stageId: string): (RoundCall & { label: string })[] {
+  const stage = run.stages.get(stageId);
+  return (stage?.call.rounds.flatMap((_, index) => callsOfRound(run, stage, index + 1)) ?? [])
+    .filter(({ call }) => call.child)
+    .map((each) => ({ ...each, label: childLabel(each.step, each.call.name) }));
+}
+
+/** The labels of a stage's children whose calls have this key, newest first. */
+export function childrenOfCall(run: RunState, stageId: string, key: string | undefined): string[] {
+  const same = childCalls(run, stageId).filter(({ call }) => call.key === key);
+  return same.map(({ label }) => label).reverse();
+}
+
+/** What the events of a call have if it is a child run. */
+export function childField(step: string, call: PlannedToolCall | undefined): { child: string } | undefined {
+  return call?.child && { child: childLabel(step, call.name) };
 }
 
 /** What one round adds to the conversation: the model's turn, and the result of each call that has one. */
