@@ -28,6 +28,7 @@ const message = z.strictObject({
   name: z.string().optional(),
   isError: z.boolean().optional(),
   attachments: z.array(attachment).optional(),
+  approval: z.strictObject({ id: z.string(), approved: z.boolean().optional() }).optional(),
   providerState: z.unknown().optional(),
   /** In a session: the number of the message's turn. A stage that rewrites messages must keep it. */
   turn: z.int().min(0).optional(),

@@ -99,6 +99,11 @@ export class Run<Output = unknown> {
     return viewRun(this.link, { withClosedChildren: true });
   }
 
+  /** @internal What the run was started with. */
+  async input(signal?: AbortSignal): Promise<unknown> {
+    return (await readStart(this.link.backend.temporal, await this.link.pin(signal))).input();
+  }
+
   /** Stops the run and its responses. For a run that has closed it does nothing. */
   cancel(): Promise<void> {
     return cancelRun(this.link);

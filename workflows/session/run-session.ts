@@ -19,7 +19,7 @@ import { Keeper } from "./keeper.js";
 import { TurnRunner } from "./turns.js";
 
 /** A session that has left a worker's cache is replayed for its next message, so its history is kept short. */
-const HISTORY = { events: 1_000, bytes: 8_000_000 };
+const HISTORY = { events: 1_000, bytes: 4_000_000 };
 /** In the middle of a turn it may grow to this many times that, as the next workflow has to poll for the turn's end. */
 const IN_MID_TURN = 3;
 const SAVE_AGAIN_MS = 30_000;

@@ -8,6 +8,13 @@ import { polls, refusalError, type SessionLink } from "./session-link.js";
 import { TurnLink } from "./turn-link.js";
 
 /**
+ * Temporal ends a workflow whose history reaches 50 MB, which only a worker can prevent. So a large message is not added
+ * to a history that is far behind. Small ones meet the limit of 10,000 signals first, which Temporal refuses harmlessly.
+ */
+const SMALL_MESSAGE_BYTES = 2_000;
+const BACKLOG_BYTES = 25_000_000;
+
+/**
  * Sends a message as a signal, which needs no worker, and then asks the session what it made of it. If no worker answers,
  * the message is safe all the same, and a refusal is left for its run's handle to report.
  */
@@ -15,7 +22,7 @@ export async function sendMessage(
   link: SessionLink,
   message: SentMessage,
 ): Promise<{ turn: TurnLink; isQueued: boolean }> {
-  check(message);
+  await check(link, message);
   const { backend, workflowId, session } = link;
   const { id, ifBusy } = message;
   const ticket = randomUUID();
@@ -41,11 +48,15 @@ export async function sendMessage(
   return { turn: new TurnLink(link, runId, askForReceipt, { isAccepted: false }), isQueued: false };
 }
 
-function check(message: SentMessage): void {
+async function check(link: SessionLink, message: SentMessage): Promise<void> {
   const problem = messageProblem(message) ?? findNonJson(message.request, "request");
   if (problem) throw new StageError(`The message is invalid: ${problem}`, { code: "invalid_input" });
   const bytes = jsonBytes(message);
-  if (bytes <= MAX_SESSION_BYTES) return;
-  const limit = `${MAX_SESSION_BYTES / 1e6} MB`;
-  throw new StageError(`The message has ${bytes} bytes, over the limit of ${limit}.`, { code: "payload_too_large" });
+  if (bytes > MAX_SESSION_BYTES) {
+    const limit = `${MAX_SESSION_BYTES / 1e6} MB`;
+    throw new StageError(`The message has ${bytes} bytes, over the limit of ${limit}.`, { code: "payload_too_large" });
+  }
+  if (bytes > SMALL_MESSAGE_BYTES && ((await link.describe())?.historySize ?? 0) > BACKLOG_BYTES) {
+    throw new StageError("The session has more messages than its workers have read.", { code: "session_busy" });
+  }
 }

@@ -3,11 +3,14 @@ import { StageError } from "../../protocol/stage-error.js";
 import type { Run } from "../run.js";
 import { FrameReader, SSE_HEADERS } from "../sse-body.js";
 import { AnswerWriter, failureChunk } from "./answer-writer.js";
+import { keptChunks } from "./history.js";
 import { answerIdOf, type UiChunk, type Viewer } from "./protocol.js";
 
 export interface AnswerOptions {
   viewer: Viewer;
   protocol: 6 | 7;
+  /** Set when the run cannot be a regeneration, which saves reading its input. */
+  isNewQuestion?: boolean;
   /** Set when the page has the message up to these approvals, with these tool calls, and goes on from there. */
   after?: { approvalIds: string[]; toolCallIds: string[] };
 }
@@ -39,7 +42,8 @@ async function* answerChunks(run: Run, options: AnswerOptions, signal: AbortSign
     chunk.type !== "tool-input-available" || !after?.toolCallIds.includes(chunk.toolCallId);
 
   const past = run.events({ follow: false, signal });
-  let caughtUp: UiChunk[] = [];
+  const { toolRounds = [] } = options.isNewQuestion ? {} : Object(await run.input(signal));
+  let caughtUp = keptChunks(toolRounds, viewer);
   let hasEnded = false;
   for await (const delivery of past.deliveries()) {
     const { event } = delivery;

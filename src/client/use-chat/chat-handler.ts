@@ -79,7 +79,10 @@ export function chatHandler(
     const visit = await visitOf(request, body.id);
     const posted = postedBy(body);
     const { viewer } = visit;
-    if (posted.type !== "answers") return answerResponse(await ask(visit, posted), request, { viewer, protocol });
+    if (posted.type !== "answers") {
+      const isNewQuestion = posted.type === "question";
+      return answerResponse(await ask(visit, posted), request, { viewer, protocol, isNewQuestion });
+    }
     const after = { approvalIds: posted.answers.map(({ approvalId }) => approvalId), toolCallIds: posted.toolCallIds };
     return answerResponse(await answer(visit, posted), request, { viewer, protocol, after });
   }

@@ -1,9 +1,12 @@
 import type { SessionMessage, Turn } from "../../protocol/session/turn.js";
 import type { ToolCall } from "../../protocol/transcript.js";
 import type { SessionView } from "../session/read-session.js";
-import { answerIdOf, sourceOf, type UiMessage, type Viewer, valueIn } from "./protocol.js";
+import { answerIdOf, outputOf, sourceOf, type UiChunk, type UiMessage, type Viewer, valueIn } from "./protocol.js";
 
-type Part = UiMessage["parts"][number];
+interface FinishedCall {
+  call: ToolCall;
+  result: SessionMessage;
+}
 
 /** A session as `useChat` shows it. An answer that is still being written is left to the stream. */
 export function uiMessagesOf({ turns, open }: SessionView, viewer: Viewer): UiMessage[] {
@@ -20,27 +23,53 @@ function questionOf(id: string, text: string | undefined): UiMessage {
 function answerOf(turn: Turn, viewer: Viewer): UiMessage[] {
   const { runId, status, messages, reasoning, citations = [] } = turn;
   if (runId === undefined) return [];
-  const steps = messages.flatMap(({ role, content, toolCalls = [] }, index): Part[] => {
-    if (role !== "assistant") return [];
-    // A round's results follow it in the order of its calls.
-    const tools = toolCalls.flatMap((call, at) => toolPartOf(call, messages[index + 1 + at], turn, viewer));
-    return [{ type: "step-start" }, ...(content ? [{ type: "text", text: content, state: "done" }] : []), ...tools];
-  });
+  const steps = stepsOf(messages, viewer).flatMap(({ text, calls }) => [
+    { type: "step-start" },
+    ...(text ? [{ type: "text", text, state: "done" }] : []),
+    ...calls.map(toolPartOf),
+  ]);
   const thoughts = viewer.reasoning && reasoning ? [{ type: "reasoning", text: reasoning, state: "done" }] : [];
   const parts = [...thoughts, ...steps, ...citations.map(sourceOf)];
   return [{ id: answerIdOf(runId), role: "assistant", parts, ...(status !== "completed" && { metadata: { status } }) }];
 }
 
-function toolPartOf(call: ToolCall, result: SessionMessage | undefined, turn: Turn, viewer: Viewer): Part[] {
-  const asked = turn.approvals?.find(({ callId }) => callId === call.id);
-  if (!result || !(viewer.isShown(call.name) || (asked && viewer.mayApprove(call.name)))) return [];
-  const part = {
+/** Each of the assistant's messages, with the calls that the viewer may see. Their results follow it in their order. */
+function stepsOf(messages: SessionMessage[], viewer: Viewer): { text: string; calls: FinishedCall[] }[] {
+  return messages.flatMap(({ role, content, toolCalls = [] }, index) => {
+    const calls = toolCalls.flatMap((call, at) => {
+      const result = messages[index + 1 + at];
+      const isVisible = viewer.isShown(call.name) || (result?.approval && viewer.mayApprove(call.name));
+      return result && isVisible ? { call, result } : [];
+    });
+    return role === "assistant" ? { text: content, calls } : [];
+  });
+}
+
+function toolPartOf({ call, result }: FinishedCall): UiMessage["parts"][number] {
+  const { type, ...output } = outputOf(call.id, result.content, result);
+  const approval = result.approval?.approved === undefined ? undefined : result.approval;
+  return {
     type: `tool-${call.name}`,
-    toolCallId: call.id,
+    state: type.replace("tool-", ""),
     input: valueIn(call.arguments),
-    approval: asked?.approved === undefined ? undefined : { id: asked.approvalId, approved: asked.approved },
+    approval,
+    ...output,
   };
-  if (asked?.approved === false) return [{ ...part, state: "output-denied" }];
-  if (result.isError) return [{ ...part, state: "output-error", errorText: result.content }];
-  return [{ ...part, state: "output-available", output: valueIn(result.content) }];
+}
+
+/** The tool rounds that an answer keeps when it is regenerated, as the chunks that begin its message. */
+export function keptChunks(toolRounds: SessionMessage[], viewer: Viewer): UiChunk[] {
+  return stepsOf(toolRounds, viewer).flatMap(({ text, calls }, index): UiChunk[] => {
+    const id = `kept-${index}`;
+    const words: UiChunk[] = [
+      { type: "text-start", id },
+      { type: "text-delta", id, delta: text },
+      { type: "text-end", id },
+    ];
+    const tools = calls.flatMap(({ call, result }): UiChunk[] => [
+      { type: "tool-input-available", toolCallId: call.id, toolName: call.name, input: valueIn(call.arguments) },
+      outputOf(call.id, result.content, result),
+    ]);
+    return [{ type: "start-step" }, ...(text ? words : []), ...tools, { type: "finish-step" }];
+  });
 }

@@ -58,3 +58,14 @@ export function sourceOf(citation: Citation): Source {
 export function valueIn(text: string): unknown {
   return (/^\s*[[{]/.test(text) ? parseJson(text) : undefined) ?? text;
 }
+
+/** The chunk that ends a tool call. The result of a denied call holds the reason, which may be a note among staff. */
+export function outputOf(
+  toolCallId: string,
+  result: string,
+  { isError, approval }: { isError?: boolean; approval?: { approved?: boolean } },
+): ToolChunk {
+  if (approval?.approved === false) return { type: "tool-output-denied", toolCallId };
+  if (isError) return { type: "tool-output-error", toolCallId, errorText: result };
+  return { type: "tool-output-available", toolCallId, output: valueIn(result) };
+}

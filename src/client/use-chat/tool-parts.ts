@@ -2,7 +2,7 @@ import type { PipelineEvent } from "../../protocol/events.js";
 import { CHAT_STAGE } from "../../protocol/session/turn.js";
 import type { Delivery } from "../delivery.js";
 import { modelStageOf } from "../public-events.js";
-import { type ToolChunk, type UiChunk, type Viewer, valueIn } from "./protocol.js";
+import { outputOf, type ToolChunk, type UiChunk, type Viewer, valueIn } from "./protocol.js";
 
 interface Call {
   toolCallId: string;
@@ -75,12 +75,8 @@ export class ToolParts {
   }
 
   private end(call: Call, { result, isError }: { result: string; isError: boolean }): ToolChunk[] {
-    const { toolCallId, isDenied } = call;
-    this.open.delete(toolCallId);
-    // The result of a denied call holds the reason, which may be a note among staff.
-    if (isDenied) return [...announce(call), { type: "tool-output-denied", toolCallId }];
-    if (isError) return [...announce(call), { type: "tool-output-error", toolCallId, errorText: result }];
-    return [...announce(call), { type: "tool-output-available", toolCallId, output: valueIn(result) }];
+    this.open.delete(call.toolCallId);
+    return [...announce(call), outputOf(call.toolCallId, result, { isError, approval: { approved: !call.isDenied } })];
   }
 }
 

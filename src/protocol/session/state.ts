@@ -121,7 +121,6 @@ export function recordTurn(state: SessionState, outcome: TurnOutcome, at: number
   const last = state.turns.pop();
   if (last && !replaced) state.turns.push(settled(last));
   const number = replaced?.number ?? (last ? last.number + 1 : 0);
-  const approvals = [...(replaced?.approvals ?? []), ...(outcome.approvals ?? [])];
   state.turns.push({
     ...outcome,
     number,
@@ -129,7 +128,6 @@ export function recordTurn(state: SessionState, outcome: TurnOutcome, at: number
     runId: next.started ? next.runId : undefined,
     at,
     messages: [{ role: "user", content: next.text }, ...toolRoundsOf(replaced), ...outcome.messages],
-    approvals: approvals.length > 0 ? approvals : undefined,
     cut: outcome.cut ?? replaced?.cut,
   });
   state.saved = Math.min(state.saved, number);

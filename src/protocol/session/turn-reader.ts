@@ -7,7 +7,7 @@ import { newRunState, type StageState, summarise } from "../state/run-state.js";
 import { culprit } from "../state/schedule.js";
 import { callsOfRound, messagesOfRound, type RoundCall } from "../state/tool-rounds.js";
 import { clip } from "../text.js";
-import { type AskedCall, CHAT_STAGE, type Cut, type SessionMessage, type TurnOutcome } from "./turn.js";
+import { CHAT_STAGE, type Cut, type SessionMessage, type TurnOutcome } from "./turn.js";
 
 const NOT_RUN = "The turn ended before this call was run.";
 const CUT_SHORT = "The turn ended while this call was running, so it may or may not have taken effect.";
@@ -20,7 +20,8 @@ export class TurnReader {
   text = "";
   /** The response that this text comes from, while more of it may exist than history has. */
   response?: SavedResponse;
-  private readonly approvals = new Map<string, AskedCall>();
+  /** By the id of each approval that was opened: whether it was given. */
+  private readonly approvals = new Map<string, boolean | undefined>();
 
   take(entry: Entry, at: number): void {
     for (const event of applyEntry(this.state, entry, at)) {
@@ -48,7 +49,6 @@ export class TurnReader {
       usage: summarise(state).usage,
       reasoning: status === "failed" ? undefined : this.model?.report.reasoning,
       citations: status === "failed" ? undefined : this.model?.report.citations,
-      approvals: this.approvals.size > 0 ? [...this.approvals.values()] : undefined,
       error: status === "failed" ? { code: error.code, message: clip(error.message, 1_000) } : undefined,
       cut: this.cut(),
     };
@@ -65,10 +65,9 @@ export class TurnReader {
       this.text = "output" in event && typeof event.output === "string" ? event.output : "";
       this.response = undefined;
     } else if (event.kind === "stage:approval-requested") {
-      this.approvals.set(event.approvalId, { callId: Object(event.question).callId, approvalId: event.approvalId });
+      this.approvals.set(event.approvalId, undefined);
     } else if (event.kind === "stage:approval-answered" && ["accepted", "denied"].includes(event.outcome)) {
-      const asked = this.approvals.get(event.approvalId);
-      if (asked) asked.approved = event.outcome === "accepted";
+      this.approvals.set(event.approvalId, event.outcome === "accepted");
     }
   }
 
@@ -78,9 +77,11 @@ export class TurnReader {
     return model.call.rounds.flatMap((_, index) => {
       // A tool round has only the assistant's message and tools' results, whose content is text.
       const [asking, ...results] = messagesOfRound(state, model, index + 1) as SessionMessage[];
-      const all = callsOfRound(state, model, index + 1).flatMap((call) =>
-        call.state?.toolResult ? results.splice(0, 1) : [missingResult(call)],
-      );
+      const all = callsOfRound(state, model, index + 1).map((each) => {
+        const id = each.call.asking?.approvalId ?? "";
+        const result = (each.state?.toolResult && results.shift()) || missingResult(each);
+        return this.approvals.has(id) ? { ...result, approval: { id, approved: this.approvals.get(id) } } : result;
+      });
       return asking ? [asking, ...all] : [];
     });
   }

@@ -20,6 +20,8 @@ export interface SessionMessage {
   name?: string;
   isError?: boolean;
   attachments?: Attachment[];
+  /** On the result of a call that a person was asked about. `approved` is absent if nobody answered. */
+  approval?: { id: string; approved?: boolean };
   /** What the provider wants back with a tool call for as long as the turn lasts. */
   providerState?: unknown;
 }
@@ -30,13 +32,6 @@ export interface Cut extends SessionMessage {
   turn: number;
 }
 
-/** A tool call that a person was asked about. `approved` is absent if nobody answered. */
-export interface AskedCall {
-  callId: string;
-  approvalId: string;
-  approved?: boolean;
-}
-
 /** What a turn's run gave. */
 export interface TurnOutcome {
   status: "completed" | "stopped" | "failed";
@@ -45,7 +40,6 @@ export interface TurnOutcome {
   usage?: TokenUsage;
   reasoning?: string;
   citations?: Citation[];
-  approvals?: AskedCall[];
   error?: Failure;
   /** Set when the turn's history budget moved the cut. */
   cut?: Cut;
