@@ -87,6 +87,8 @@ describe("in PostgreSQL", () => {
   beforeAll(async () => {
     server = await startPostgres();
     pool = new pg.Pool({ connectionString: server.url });
+    // The server may stop before the pool's last sockets have closed.
+    pool.on("error", () => {});
   }, 300_000);
   afterAll(async () => {
     await pool?.end();
@@ -100,8 +102,10 @@ describe("in PostgreSQL", () => {
     const { pipeline, session } = await serveAgent(rig, { store: postgresSessions({ pool }) }, { tags });
     const texts = [0, 1, 2, 3, 4].map((turn) => `${turn} \u0000 '"\\ 🙂`.padEnd(450_000, "."));
     const runs = [];
-    for (const [turn, text] of texts.entries())
-      (runs.push(await session.send(text, { id: `m${turn}` })), await runs[turn].result());
+    for (const [turn, text] of texts.entries()) {
+      runs.push(await session.send(text, { id: `m${turn}` }));
+      await runs[turn].result();
+    }
     const questions = async () => (await session.turns()).map(({ messages }) => messages[0].content);
     expect(await questions()).toEqual(texts);
     expect(sent(rig.sim.ledger[4])[0]).toMatch(/left out/);

@@ -8,10 +8,10 @@ import { abortable, isUnavailable } from "../../temporal/retries.js";
 import type { Backend } from "../backend.js";
 import { describeIfOpen } from "../open-runs.js";
 
-/** How long one query waits for a worker. */
-const QUERY_MS = 3_000;
+/** How long one query waits for a worker. Less would take a busy one for none. */
+const QUERY_MS = 10_000;
 /** How long a reading waits for one, which is longer than a worker takes to be replaced. */
-const WORKER_PATIENCE_MS = 30_000;
+const WORKER_PATIENCE_MS = 15_000;
 
 export function refusalError({ code, message }: Failure): StageError {
   return new StageError(message, { code });
@@ -76,9 +76,9 @@ export class SessionLink {
   async conversation(last: number | undefined, signal: AbortSignal): Promise<Conversation | undefined> {
     if (!(await this.describe())) return undefined;
     for await (const waitedMs of polls(signal)) {
+      if (waitedMs >= WORKER_PATIENCE_MS) break;
       const conversation = await this.query<Conversation>(undefined, SESSION.query.conversation, [last], signal);
       if (conversation) return conversation;
-      if (waitedMs > WORKER_PATIENCE_MS) break;
     }
     const message = `No worker on task queue "${this.backend.taskQueue}" answered for session "${this.session}".`;
     throw new StageError(message, { code: "no_worker" });
