@@ -1,10 +1,14 @@
 // The one file that loads the MCP client, and only when it is handed a transport.
+import { z } from "zod";
 import { untilAborted } from "../../src/abort.js";
 import type { McpConnection, McpTools } from "../../src/pipeline/mcp-tools.js";
 import type { Tags } from "../../src/protocol/tags.js";
+import { messageOf } from "../../src/protocol/text.js";
+import { isServerGone } from "./errors.js";
 
 /** How long a server is given to hear that its session is over. */
 const GOODBYE_MS = 1_000;
+const PROBES = 3;
 
 interface RequestOptions {
   signal: AbortSignal;
@@ -15,6 +19,7 @@ interface RequestOptions {
 export interface McpClient {
   /** Absent once the connection has closed. */
   readonly transport?: { close(): Promise<void>; terminateSession?(): Promise<void> };
+  onerror?: (error: Error) => void;
   getServerCapabilities(): { tools?: object } | undefined;
   request(request: { method: string; params: object }, schema: unknown, options: RequestOptions): Promise<unknown>;
   callTool(params: { name: string; arguments: object; _meta: object }, options: RequestOptions): Promise<unknown>;
@@ -30,7 +35,9 @@ export async function connect(server: McpTools, tags: Tags, stop: AbortSignal): 
   let made: McpConnection | undefined;
   try {
     made = await untilAborted(signal, making);
-    return await untilAborted(signal, asClient(made, { signal, timeout: server.connectTimeoutMs }));
+    const client = await untilAborted(signal, asClient(made, { signal, timeout: server.connectTimeoutMs }));
+    closeWhenServerDies(client, server.connectTimeoutMs);
+    return client;
   } catch (error) {
     const closing = making.then((connection) => connection.close()).catch(() => undefined);
     if (made) await closing;
@@ -53,6 +60,35 @@ async function asClient(connection: McpConnection, options: RequestOptions): Pro
   const client = new Client({ name: "restage", version: "1" });
   await client.connect(connection as Parameters<typeof client.connect>[0], options);
   return client as unknown as McpClient;
+}
+
+/** A call whose HTTP stream breaks would wait out its timeout. Closing the connection ends it at once. */
+function closeWhenServerDies(client: McpClient, timeout: number): void {
+  const { onerror } = client;
+  let isLooking = false;
+  client.onerror = (error) => {
+    onerror?.(error);
+    if (isLooking || !messageOf(error).startsWith("SSE stream disconnected")) return;
+    isLooking = true;
+    void closeIfGone(client, timeout)
+      .catch(() => undefined)
+      .finally(() => {
+        isLooking = false;
+      });
+  };
+}
+
+/** It asks more than once, as a request may be sent on a socket that has died too. The newest protocol has no ping. */
+async function closeIfGone(client: McpClient, timeout: number): Promise<void> {
+  for (let tries = 0; tries < PROBES && client.transport; tries++) {
+    try {
+      const options = { signal: AbortSignal.timeout(timeout), timeout };
+      await client.request({ method: "tools/list", params: {} }, z.unknown(), options);
+      return;
+    } catch (error) {
+      if (isServerGone(error)) await client.close();
+    }
+  }
 }
 
 /** Ends the session, the connection and any child process. It never rejects. */

@@ -7,14 +7,12 @@ import { messageOf } from "../../src/protocol/text.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import type { Execution } from "../execution/execution.js";
 import type { TakeSignal } from "../execution/own-code.js";
+import { isAnswer, wasNotDelivered } from "../mcp/errors.js";
 import { readResult } from "../mcp/read-result.js";
 import { keyOfCall } from "../model-call/tool-keys.js";
 import type { StepContext } from "../worker-state.js";
 
 const INVALID_PARAMS = -32_602;
-/** With these an HTTP server turns a request away before any tool sees it, as when it has forgotten the session. */
-const REFUSING_STATUSES = new Set([400, 401, 403, 404, 429]);
-const UNSENT_CODES = new Set(["NOT_CONNECTED", "ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"]);
 
 /** One attempt at a call of an MCP server's tool. */
 export class McpCall {
@@ -84,15 +82,4 @@ export class McpCall {
     const { stopped, context } = this.execution;
     if (!stopped) context.log.warn(`Tool "${this.call.name}" failed: ${messageOf(error)}`);
   }
-}
-
-/** Whether the server itself answered with this error. JSON-RPC's codes are numbers, and the client's own are text. */
-function isAnswer(error: unknown): boolean {
-  return !(error instanceof DOMException) && typeof Object(error).code === "number";
-}
-
-function wasNotDelivered(error: unknown): boolean {
-  const { name, status, code, cause } = Object(error);
-  if (name === "UnauthorizedError" || REFUSING_STATUSES.has(status)) return true;
-  return UNSENT_CODES.has(code) || UNSENT_CODES.has(cause?.code);
 }

@@ -1,6 +1,6 @@
 import type { Duration } from "@temporalio/common";
 import { z } from "zod";
-import { inputJsonSchema, PLAIN_SOURCE } from "../models/strict-schema/source.js";
+import { flatten, inputJsonSchema, PLAIN_SOURCE } from "../models/strict-schema/source.js";
 import { StageError } from "../protocol/stage-error.js";
 import { checkKeys, checkWith, refuse } from "./checks.js";
 import type { Pipeline, SubAgent } from "./definition.js";
@@ -48,10 +48,12 @@ function argumentsOf({ input: { schema }, plan }: Pipeline): { schema: z.ZodType
     return { schema: z.object({ query: z.string().min(1) }), inputOf: (args) => ({ query: Object(args).query }) };
   }
   // A plain JSON Schema cannot stand inside a zod schema. Strict mode wraps one that is not an object.
-  if (PLAIN_SOURCE in schema || isObject(inputJsonSchema(schema))) return { schema, inputOf: (args) => args };
+  if (PLAIN_SOURCE in schema || takesObject(schema)) return { schema, inputOf: (args) => args };
   return { schema: z.object({ input: schema }), inputOf: (args) => Object(args).input ?? null };
 }
 
-function isObject({ type, anyOf, oneOf, allOf }: ReturnType<typeof inputJsonSchema>): boolean {
-  return type === "object" || ((anyOf ?? oneOf ?? allOf)?.every(isObject) ?? false);
+function takesObject(schema: z.ZodType): boolean {
+  const document = inputJsonSchema(schema);
+  const root = flatten(document, document, "");
+  return (root.anyOf ?? root.oneOf ?? [root]).every((option) => flatten(document, option, "").type === "object");
 }

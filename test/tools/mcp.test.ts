@@ -30,13 +30,13 @@ async function listen(fetch) {
   const server = serve({ fetch, hostname: "127.0.0.1", port: 0, overrideGlobalObjects: false });
   await once(server, "listening");
   onTestFinished(() => void server.close().closeAllConnections());
-  return new URL(`http://127.0.0.1:${server.address().port}/mcp`);
+  return { server, url: new URL(`http://127.0.0.1:${server.address().port}/mcp`) };
 }
 
-/** An HTTP server that keeps sessions. Clearing them is what a restart does. */
+/** An HTTP server that keeps sessions. A restart forgets them. */
 async function overHttp() {
   const sessions = new Map();
-  const url = await listen(async (request) => {
+  const { server, url } = await listen(async (request) => {
     const id = request.headers.get("mcp-session-id");
     if (id) return sessions.get(id)?.handleRequest(request) ?? new Response(null, { status: 404 });
     const transport = new WebStandardStreamableHTTPServerTransport({
@@ -49,7 +49,11 @@ async function overHttp() {
   });
   const connect = ({ tags }) =>
     new StreamableHTTPClientTransport(url, { requestInit: { headers: { "x-tenant": tags.tenant ?? "nobody" } } });
-  return { sessions, connect };
+  const restart = () => {
+    sessions.clear();
+    server.closeAllConnections();
+  };
+  return { sessions, connect, restart };
 }
 
 test("a stdio server's awkward tools work, those that cannot are left out, and it ends with the worker", async ({
@@ -133,6 +137,21 @@ test("a call waits for its approval, and reaches a server that has restarted mea
   expect([told(rig), effects(rig, "call")]).toEqual([[`{"path":"secret","lines":1}`], ["files.read"]]);
 });
 
+test("a call whose HTTP server restarts under it ends before its timeout, and the next one is served", async ({
+  rig,
+}) => {
+  const { connect, restart } = await overHttp();
+  await rig.serve([agent([mcpTools(connect, { retry, startToCloseTimeout: "1h" })])]);
+  rig.sim.next(calls(call("slow")), calls(call("whoami")), "Done.");
+  const run = await rig.client.start("agent", "Help.");
+  await until(() => effects(rig, "call").length > 0);
+  restart();
+  await run.result();
+  rig.open("slow");
+  expect(told(rig)).toEqual(["The tool failed: its server gave no answer. It may have taken effect.", "nobody"]);
+  expect(effects(rig, "call")).toEqual(["slow", "whoami"]);
+});
+
 test("a client that is already connected works too, on the newest protocol", async ({ rig }) => {
   const handler = createMcpHandler(() => {
     const server = new McpServer({ name: "sums", version: "1" });
@@ -143,7 +162,7 @@ test("a client that is already connected works too, on the newest protocol", asy
     }));
     return server;
   });
-  const url = await listen(handler.fetch);
+  const { url } = await listen(handler.fetch);
   const connect = async () => {
     const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode: "auto" } });
     await client.connect(new StreamableHTTPClientTransport(url));
@@ -165,7 +184,7 @@ test("a server that hangs holds up a run only for its timeouts", async ({ rig })
   };
   const impatient = { connectTimeout: 200, retry: { maximumAttempts: 2, ...retry } };
   const never = mcpTools(() => new Promise(() => {}), { ...impatient, name: "never", onUnavailable: "skip" });
-  const slow = mcpTools((await overHttp()).connect, { only: ["slow"], startToCloseTimeout: 500 });
+  const slow = mcpTools((await overHttp()).connect, { only: ["slow"], startToCloseTimeout: 1_500 });
   await rig.serve([agent([mcpTools(mute, impatient)], "fails"), agent([never, slow], "skips")]);
 
   await expect((await rig.client.start("fails", "Help.")).result()).rejects.toMatchObject({ code: "mcp_unavailable" });
@@ -176,7 +195,7 @@ test("a server that hangs holds up a run only for its timeouts", async ({ rig })
   const run = await rig.client.start("skips", "Help.");
   await run.result();
   rig.open("slow");
-  expect(told(rig)).toEqual(["The tool failed: it did not end within 500 ms. It may have taken effect."]);
+  expect(told(rig)).toEqual(["The tool failed: it did not end within 1500 ms. It may have taken effect."]);
   expect(effects(rig, "call")).toEqual(["slow"]);
   const warnings = ofKind(await collect(run.events()), "stage:warning");
   expect(warnings.map(({ code }) => code)).toEqual(["mcp_unavailable", "outcome_unknown"]);

@@ -9,7 +9,7 @@ import { collect, latch, numbered, ofKind, until, watch } from "../support/watch
 import { agent, call, calls, offered, told } from "./calls.js";
 
 const model = openai("gpt-5.4");
-const topic = input(z.object({ topic: z.string() }));
+const topic = input(z.object({ topic: z.string() }).meta({ id: "Topic" }));
 const draft = llmStage("draft", { needs: { topic }, model, prompt: ({ topic }) => topic.topic });
 const define = (id, output, given = topic) => pipeline(id, { version: "1", input: given, output });
 const asTool = (child, options = {}) => pipelineTool(child, { description: child.id, ...options });
@@ -132,6 +132,21 @@ test("its questions and events go through the parent, and a rerun keeps what it 
   await again.answer((await waiting(again)).approvalId, true);
   expect((await again.result()).output).toBe("Done.");
   expect([told(rig), rig.sim.ledger.length, keys]).toEqual([["5"], 3, [keys[0], keys[0]]]);
+});
+
+test("a rerun finds a child by its call, wherever the model now makes that", async ({ rig }) => {
+  const noted = [];
+  const note = stage("note", { needs: { topic }, run: ({ topic }) => noted.push(topic.topic) });
+  const act = llmStage("act", { model, prompt: () => `Noted: ${noted}.`, tools: [asTool(define("notes", note))] });
+  await rig.serve([define("moves", act)]);
+  rig.sim.next(calls(ask("notes")), { refusal: "No." }, calls(ask("notes", "bats"), ask("notes")), "Done.");
+  const run = await rig.client.start("moves", { topic: "" });
+  await expect(run.result()).rejects.toMatchObject({ code: "refusal" });
+  await (await run.rerun()).result();
+  expect([noted, told(rig)]).toEqual([
+    ["owls", "bats"],
+    ["2", "1"],
+  ]);
 });
 
 test("a cancel stops the child's response, and a spent budget ends the parent", async ({ rig }) => {
