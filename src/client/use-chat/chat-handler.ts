@@ -48,15 +48,20 @@ const STATUS_OF: Record<string, number> = {
 
 const ROUTE = /\/(?<chatId>[^/]+)\/(?<action>stream|messages|stop)\/?$/;
 
-/** Serves a chat pipeline's sessions to the AI SDK's `useChat`. Mount it at a path, and at all that lies below it. */
+/**
+ * Serves a chat pipeline's sessions to the AI SDK's `useChat`. Mount it at a path, and at all that lies below it.
+ * In place of a client it takes a function that makes one, which is called at the first request.
+ */
 export function chatHandler(
-  client: RestageClient,
+  client: RestageClient | (() => Promise<RestageClient>),
   pipeline: Pipeline,
   options: ChatHandlerOptions,
 ): (request: Request) => Promise<Response> {
   const stage = isPipeline(pipeline) ? pipeline.stages.get(CHAT_STAGE.model) : undefined;
   if (stage?.kind !== "llm") throw new TypeError("chatHandler takes a client, a chatPipeline and options.");
   const { protocol = 6, reasoning = false, ifBusy = "queue" } = checked(options);
+
+  const connected = typeof client === "function" ? untilConnected(client) : async () => client;
 
   const visitOf = async (request: Request, chatId: string): Promise<Visit> => {
     const access = await options.authorize(request, chatId);
@@ -71,7 +76,8 @@ export function chatHandler(
       isShown: (tool: string) => isToolShown(stage, tool),
       mayApprove: (tool: string) => mayApprove.includes(tool),
     };
-    return { session: client.session(pipeline, id, { tags, tokenBudget }), viewer, ifBusy, request: access.request };
+    const session = (await connected()).session(pipeline, id, { tags, tokenBudget });
+    return { session, viewer, ifBusy, request: access.request };
   };
 
   async function post(request: Request): Promise<Response> {
@@ -106,6 +112,16 @@ export function chatHandler(
       process.emitWarning(`chatHandler answered 503: ${error.message}`, "Restage");
       return refusal(503, `The chat is not available (${error.code}).`);
     });
+}
+
+/** Keeps the first client that is made. After a failure the next request tries again. */
+function untilConnected(connect: () => Promise<RestageClient>): () => Promise<RestageClient> {
+  let connecting: Promise<RestageClient> | undefined;
+  return () =>
+    (connecting ??= connect().catch((error: unknown) => {
+      connecting = undefined;
+      throw error;
+    }));
 }
 
 function checked(options: ChatHandlerOptions): ChatHandlerOptions {
