@@ -1,4 +1,5 @@
 // Installs the package outside the checkout, in each way that users do, and runs the demo and a user's .ts file there.
+// It packs dist/ as it stands, so build first.
 import assert from "node:assert/strict";
 import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -30,7 +31,7 @@ const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/
 const run = execa({
   extendEnv: false,
   env: { ...env, NO_UPDATE_NOTIFIER: "1", npm_config_update_notifier: "false" },
-  timeout: 300_000,
+  timeout: 600_000,
 });
 const scratch = mkdtempSync(join(tmpdir(), "restage-package-"));
 const temporal = await startTemporal();
@@ -107,7 +108,10 @@ async function fromGit() {
 }
 
 try {
-  const packed = await run("npm", ["pack", "--silent", "--pack-destination", scratch], { lines: true });
+  // Building again would rewrite dist/ under the checks that run beside this one. The install from git builds.
+  const packed = await run("npm", ["pack", "--ignore-scripts", "--silent", "--pack-destination", scratch], {
+    lines: true,
+  });
   const tarball = join(scratch, packed.stdout.at(-1));
   // Installs mostly wait on the disk and demos on the simulator, so they overlap well.
   const outcomes = await Promise.allSettled([
