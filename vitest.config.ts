@@ -1,3 +1,4 @@
+import { globSync, readFileSync } from "node:fs";
 import { defineConfig } from "vitest/config";
 
 /** These need leases that never lapse falsely, which a machine that is busy with other tests cannot promise. */
@@ -8,6 +9,15 @@ const LARGE = ["test/workloads/large-map.test.ts", "test/chaos/short.test.ts", "
 const CLI = ["test/cli/**/*.test.ts", "test/batch/**/*.test.ts"];
 /** It installs a real model server, so it has a command of its own: `npm run test:llama`. */
 const LLAMA_CPP = "test/llama-cpp/llama-cpp.test.ts";
+
+/** What a process can do only once, or cannot undo: Temporal's runtime, a global tracer, a mocked module. */
+const LASTING_CHANGE = /createTestEnvironment\(|Runtime\.install\(|\.register\(|vi\.(mock|doMock|resetModules)\(/;
+/** Each of these gets a process of its own. */
+const ISOLATED = globSync("test/**/*.test.ts", { exclude: [LEASE, ...CLI, ...LARGE, LLAMA_CPP] }).filter((file) =>
+  LASTING_CHANGE.test(readFileSync(file, "utf8")),
+);
+/** Other files take turns in a few processes, which load and optimise the SDKs once. */
+const sharedProcesses = { isolate: false, setupFiles: "test/support/shared-process.ts" };
 
 const shared = {
   maxConcurrency: 4,
@@ -26,16 +36,21 @@ export default defineConfig({
       {
         test: {
           ...shared,
+          ...sharedProcesses,
           name: "all",
           include: ["test/**/*.test.ts"],
-          exclude: [LEASE, ...CLI, ...LARGE, LLAMA_CPP],
+          exclude: [LEASE, ...CLI, ...LARGE, LLAMA_CPP, ...ISOLATED],
           sequence: { groupOrder: 1 },
         },
       },
-      { test: { ...shared, name: "cli", include: CLI, sequence: { groupOrder: 1 } } },
+      { test: { ...shared, name: "isolated", include: ISOLATED, sequence: { groupOrder: 1 } } },
       { test: { ...shared, name: "alone", include: [LEASE], sequence: { groupOrder: 2 } } },
-      { test: { ...shared, name: "large", include: LARGE, maxWorkers: 1, sequence: { groupOrder: 3 } } },
-      { test: { ...shared, name: "llama", include: [LLAMA_CPP], sequence: { groupOrder: 4 } } },
+      // Four files take most of its time, and the one that started late would finish alone on one core.
+      {
+        test: { ...shared, ...sharedProcesses, name: "cli", include: CLI, maxWorkers: 4, sequence: { groupOrder: 3 } },
+      },
+      { test: { ...shared, name: "large", include: LARGE, maxWorkers: 1, sequence: { groupOrder: 4 } } },
+      { test: { ...shared, name: "llama", include: [LLAMA_CPP], sequence: { groupOrder: 5 } } },
     ],
   },
 });

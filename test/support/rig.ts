@@ -3,23 +3,13 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import proto from "@temporalio/proto";
-import { DefaultLogger, makeTelemetryFilterString, Runtime } from "@temporalio/worker";
 import type { Pipeline } from "restage";
 import { type ConnectOptions, connect } from "restage/client";
 import { startSimulator } from "restage/testing";
 import { createWorker, type RestageWorkerOptions } from "restage/worker";
 import { test as base, inject } from "vitest";
+import { quietRuntime } from "./quiet-runtime.js";
 import { spawnWorker } from "./spawn-worker.js";
-
-let runtimeInstalled = false;
-
-function quietRuntime() {
-  if (runtimeInstalled) return;
-  runtimeInstalled = true;
-  const level = process.env.WORKER_LOG ? "WARN" : "ERROR";
-  const filter = makeTelemetryFilterString({ core: level, other: "ERROR" });
-  Runtime.install({ logger: new DefaultLogger(level), telemetryOptions: { logging: { filter, forward: {} } } });
-}
 
 async function createRig() {
   const { address } = inject("temporal");

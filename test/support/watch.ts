@@ -3,9 +3,10 @@ import type { PipelineEvent } from "restage";
 
 export async function until(condition: () => unknown, timeoutMs = 100_000) {
   const deadline = Date.now() + timeoutMs;
-  while (!(await condition())) {
+  for (let asked = Date.now(); !(await condition()); asked = Date.now()) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for: ${condition}`);
-    await sleep(20);
+    // A condition that asks the server must leave it time for the work that is waited for.
+    await sleep(Math.min(20 + 2 * (Date.now() - asked), 200));
   }
 }
 
