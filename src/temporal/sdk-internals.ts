@@ -1,7 +1,6 @@
 // Every use of what the Temporal SDK does not promise to keep. An upgrade that breaks one fails a test in
 // test/engine/sdk-internals.test.ts or test/ecosystem/other-sdk-version.test.ts.
 import { createRequire } from "node:module";
-import { join } from "node:path";
 import type { Client } from "@temporalio/client";
 import type { Payload, SerializationContext } from "@temporalio/common";
 import {
@@ -81,5 +80,6 @@ export function versionOfOtherRuntime(own: unknown): string | undefined {
     const theirs = RUNTIME_MODULE.test(path) ? loaded?.exports.Runtime : undefined;
     return theirs !== own && theirs?.instantiator === "install";
   });
-  return found && require(join(found[0], "../../package.json")).version;
+  // Clients import this file too, and a web app's bundler refuses a `require` of a path that is computed.
+  return found?.[1]?.require("../package.json").version;
 }
