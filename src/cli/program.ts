@@ -74,6 +74,15 @@ export async function runProgram(argv: string[]): Promise<number> {
     .action(lazily(async () => (await import("./commands/run.js")).run));
 
   program
+    .command("chat")
+    .description("talk to a chat pipeline, in a session that Restage keeps")
+    .argument("<pipeline>", "the chat pipeline's id")
+    .option("--session <id>", "the session to begin or continue (default: a new one)")
+    .option("--token-budget <tokens>", "make no new model call in a turn once it has spent this many tokens", count)
+    .addOption(tagOption("a tag of the session"))
+    .action(lazily(async () => (await import("./commands/chat.js")).chat));
+
+  program
     .command("watch")
     .description("follow a run from its start to its end")
     .argument("<run>", RUN)

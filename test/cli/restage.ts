@@ -6,9 +6,22 @@ import { expect, onTestFinished } from "vitest";
 
 const ROOT = resolve(import.meta.dirname, "../..");
 
+const CLI = [process.execPath, join(ROOT, "dist/src/cli/main.js")];
+
 /** Starts the built CLI. Await `done` for its end, or `prints` for a line on the way. */
-export function launch(args, { env = {}, ...options } = {}) {
-  const done = execa(process.execPath, [join(ROOT, "dist/src/cli/main.js"), ...args], {
+export function launch(args, options) {
+  return start([...CLI, ...args], options);
+}
+
+/** Like `launch`, in a pseudo-terminal whose keyboard is `done.stdin`. */
+export function launchInTerminal(args, options) {
+  const command = [...CLI, ...args];
+  const linux = ["-qec", command.map((word) => `'${word}'`).join(" "), "/dev/null"];
+  return start(["script", ...(process.platform === "linux" ? linux : ["-q", "/dev/null", ...command])], options);
+}
+
+function start([file, ...args], { env = {}, ...options } = {}) {
+  const done = execa(file, args, {
     reject: false,
     all: true,
     env: { OPENAI_API_KEY: undefined, OPENAI_BASE_URL: undefined, FORCE_COLOR: undefined, ...env },
