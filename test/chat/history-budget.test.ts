@@ -93,7 +93,7 @@ describe("historyBudget", () => {
     expect(messages).toEqual([
       system,
       fixed,
-      { role: "system", content: expect.stringMatching(NOTE) },
+      { role: "system", content: expect.stringMatching(NOTE), summary: true },
       ...history.slice(-2),
     ]);
     expect(warnings).toEqual([expect.stringMatching(/^over_budget/)]);

@@ -45,6 +45,7 @@ describe("stages", () => {
     const { output } = await turn(rig, { stages, maxOutputTokens: 50, cacheKey: () => "c1" }, { messages });
     expect(await output()).toEqual({
       content: "Hi there",
+      messages: [...messages, { role: "assistant", content: "Hi there" }],
       modelUsed: "gpt-5.4",
       shortCircuited: false,
       usage: expect.objectContaining({ input: 3, output: 2 }),

@@ -14,7 +14,7 @@ const workflowOf = (rig, session) => rig.client.temporal.workflow.getHandle(`res
 const sharesPrefix = (before, after) => JSON.stringify(after.slice(0, before.length)) === JSON.stringify(before);
 
 test("a turn is given only what follows the cut, which is summed up once, so the prefix holds", async ({ rig }) => {
-  const stages = [historyBudget({ tokens: 600, count, summarise: openai("gpt-5.4-nano") }), alignCache()];
+  const stages = [historyBudget({ tokens: 400, count, summarise: openai("gpt-5.4-nano") }), alignCache()];
   const { session } = await serveAgent(rig, { system: "Be brief.", stages, tools: [define("look", () => "Seen.")] });
   let isDown = true;
   const summaries = () => rig.sim.ledger.filter(({ model }) => model === "gpt-5.4-nano");
@@ -25,7 +25,7 @@ test("a turn is given only what follows the cut, which is summed up once, so the
     return { httpError: { status: 400 } };
   });
   let last: Run;
-  for (let turn = 0; turn < 22; turn++) {
+  for (let turn = 0; turn < 16; turn++) {
     last = await session.send(question(turn));
     await last.result();
   }
@@ -41,7 +41,7 @@ test("a turn is given only what follows the cut, which is summed up once, so the
   const read = [...summaries().map(({ request }) => request.user), ...prompts.at(-1)].join("\n");
   expect(read.match(/Question \d+/g)).toEqual(prompts.map((_, turn) => `Question ${turn}`));
   expect(await rig.historyText(last.id)).not.toContain("Question 1 ");
-  expect(await session.messages()).toHaveLength(22 * 4);
+  expect(await session.messages()).toHaveLength(16 * 4);
 });
 
 test("a session continues as new in the middle of a turn, and loses nothing", async ({ rig }) => {

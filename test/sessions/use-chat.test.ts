@@ -1,8 +1,10 @@
-import { rules } from "restage/chat";
+import { mcpTools, openai, pipelineTool } from "restage";
+import { chatPipeline, rules } from "restage/chat";
 import { chatHandler } from "restage/client";
 import { describe, expect } from "vitest";
 import { test } from "../support/rig.js";
 import { latch, until } from "../support/watch.js";
+import { overStdio } from "../tools/fixtures/stdio.mjs";
 import { agent, call, define, holdNextAnswer, sent, serveAgent } from "./agent.js";
 import { openChat } from "./page.js";
 
@@ -202,4 +204,27 @@ test("a new message lets an open approval go, and a failure gives only its code"
     "assistant: Fine.",
   ]);
   expect(page.wire()).not.toContain("db-7");
+});
+
+test("a sub-agent asks the page for its approval and shows it nothing else, beside an MCP server", async ({ rig }) => {
+  let emails = 0;
+  const tools = [define("email", () => ++emails, { approval: true })];
+  const clerk = chatPipeline("clerk", { version: "1", model: openai("gpt-5.4-mini"), tools });
+  const server = mcpTools(overStdio, { only: ["echo"], shown: true });
+  const { handle, session } = await serveHandler(rig, { tools: [pipelineTool(clerk, { description: "" }), server] });
+  const delegates = { toolCalls: [call("clerk", { query: "Write" })] };
+  rig.sim.next({ toolCalls: [call("echo", { text: "hi" })] }, delegates, { toolCalls: [call("email")] });
+  rig.sim.next("Private words.", "It is sent.");
+  const page = openChat(6, handle);
+  await page.chat.sendMessage({ text: "Email them" });
+  await page.chat.addToolApprovalResponse({ id: page.asked()[0], approved: true });
+  await until(() => emails > 0 && page.chat.status === "ready");
+  expect(page.shown()[1]).toMatch(/^assistant: tool-echo .* \| tool-email {} output-available "1" \| It is sent.$/);
+  expect(page.wire()).not.toMatch(/Private|Write/);
+
+  rig.sim.next(delegates, { toolCalls: [call("email")] });
+  await page.chat.sendMessage({ text: "Again" });
+  await session.stop();
+  expect((await session.messages()).at(-1).content).toMatch(/may or may not have taken effect/);
+  expect(emails).toBe(1);
 });

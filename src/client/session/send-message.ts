@@ -13,6 +13,8 @@ import { TurnLink } from "./turn-link.js";
  */
 const SMALL_MESSAGE_BYTES = 2_000;
 const BACKLOG_BYTES = 25_000_000;
+/** How long a verdict is waited for once a worker has taken the message. */
+const SLOW_WORKER_MS = 30_000;
 
 /**
  * Sends a message as a signal, which needs no worker, and then asks the session what it made of it. If no worker answers,
@@ -31,14 +33,15 @@ export async function sendMessage(
 
   const { signal, release } = backend.wait(undefined, backend);
   try {
-    for await (const _ of polls(signal)) {
+    for await (const waitedMs of polls(signal)) {
       const receipt = await askForReceipt(signal);
       if (receipt?.state === "refused") throw refusalError(receipt.error);
       if (receipt && "runId" in receipt) {
         return { turn: new TurnLink(link, receipt.runId, askForReceipt), isQueued: receipt.state === "waiting" };
       }
+      if (receipt?.state === "unknown") break;
       // Whoever asks to be rejected needs to know now whether they were.
-      if (receipt?.state === "unknown" || (!receipt && ifBusy !== "reject")) break;
+      if (!receipt && ifBusy !== "reject" && (waitedMs > SLOW_WORKER_MS || (await waitsForWorker(link)))) break;
     }
   } finally {
     release();
@@ -46,6 +49,11 @@ export async function sendMessage(
   const { memo } = await backend.temporal.workflow.getHandle(workflowId, signalled).describe();
   const runId = turnRunId(session, String(memo?.[SESSION.epochMemo] ?? signalled), id);
   return { turn: new TurnLink(link, runId, askForReceipt, { isAccepted: false }), isQueued: false };
+}
+
+async function waitsForWorker(link: SessionLink): Promise<boolean> {
+  const task = (await link.describe())?.raw.pendingWorkflowTask;
+  return Boolean(task && !task.startedTime);
 }
 
 async function check(link: SessionLink, message: SentMessage): Promise<void> {

@@ -79,7 +79,7 @@ export class TurnReader {
       const [asking, ...results] = messagesOfRound(state, model, index + 1) as SessionMessage[];
       const all = callsOfRound(state, model, index + 1).map((each) => {
         const id = each.call.asking?.approvalId ?? "";
-        const result = (each.state?.toolResult && results.shift()) || missingResult(each);
+        const result = (each.state?.toolResult && results.shift()) || missingResult(each, this.approvals.get(id));
         return this.approvals.has(id) ? { ...result, approval: { id, approved: this.approvals.get(id) } } : result;
       });
       return asking ? [asking, ...all] : [];
@@ -93,8 +93,10 @@ export class TurnReader {
   }
 }
 
-function missingResult({ call, state }: RoundCall): SessionMessage {
-  const content = state?.scheduled ? CUT_SHORT : NOT_RUN;
+function missingResult({ call, state }: RoundCall, isApproved: boolean | undefined): SessionMessage {
+  // A sub-agent is a child run, and has no activity that would show that it began.
+  const mayHaveRun = state?.scheduled || (call.child && (isApproved || !call.needsApproval));
+  const content = mayHaveRun ? CUT_SHORT : NOT_RUN;
   return { role: "tool", toolCallId: call.id, name: call.name, content, isError: true };
 }
 
