@@ -2,30 +2,11 @@
 // Saves histories, with the events that they read as. Add a folder when the format changes, and never edit an old one.
 
 import { randomUUID } from "node:crypto";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { gzipSync } from "node:zlib";
-import { Client, Connection } from "@temporalio/client";
-import { historyToJSON } from "@temporalio/common/proto-utils";
-import { connect, folderStorage } from "restage/client";
-import { startSimulator, startTemporal } from "restage/testing";
-import { createWorker } from "restage/worker";
 import { collect, latch, watch } from "../support/watch.js";
 import * as pipelines from "./pipelines.js";
+import { startRecording } from "./recording.js";
 
-const folder = process.argv[2];
-mkdirSync(folder);
-const payloads = mkdtempSync(join(tmpdir(), "restage-payloads-"));
-const [server, sim] = await Promise.all([startTemporal(), startSimulator()]);
-Object.assign(process.env, { TEMPORAL_ADDRESS: server.address, OPENAI_BASE_URL: sim.url, OPENAI_API_KEY: "none" });
-const dataConverter = { externalStorage: folderStorage(payloads) };
-const connection = await Connection.connect({
-  address: server.address,
-  channelArgs: { "grpc.max_receive_message_length": -1 },
-});
-const client = await connect({ client: new Client({ connection, dataConverter }) });
-const serve = () => createWorker({ pipelines: Object.values(pipelines), dataConverter });
+const { client, sim, serve, save } = await startRecording(Object.values(pipelines));
 sim.reply(({ model, user, round }) => {
   if (model === "broke") return { httpError: { status: 429, code: "insufficient_quota" } };
   if (user === "busy" && round === 1) return { toolCalls: Array(140).fill({ name: "look", arguments: {} }) };
@@ -89,19 +70,4 @@ await (await serve()).runUntil(async () => {
   await halfWay("open");
 });
 
-const histories = {};
-for await (const { workflowId } of client.temporal.workflow.list()) {
-  if (/many\[\d+\]/.test(workflowId)) continue;
-  const history = JSON.parse(historyToJSON(await client.temporal.workflow.getHandle(workflowId).fetchHistory()));
-  histories[workflowId] = history;
-}
-const events = {};
-for (const id of Object.keys(histories).filter((id) => !/\/|^restage:/.test(id)))
-  events[id] = await collect(client.get(id).events({ follow: false }));
-const withoutMachine = (key, value) => (key === "stackTrace" || key === "identity" ? undefined : value);
-writeFileSync(join(folder, "runs.json.gz"), gzipSync(JSON.stringify({ histories, events }, withoutMachine)));
-mkdirSync(join(folder, "payloads"));
-for (const name of readdirSync(payloads)) {
-  writeFileSync(join(folder, "payloads", `${name}.gz`), gzipSync(readFileSync(join(payloads, name))));
-}
-await Promise.all([client.close(), connection.close(), sim.close(), server.close()]);
+await save((id) => !/\/|^restage:/.test(id));

@@ -31,9 +31,9 @@ describe.each(folders)("histories saved in %s", (name) => {
     History.decode(History.encode(historyFromJSON(saved.histories[workflowId])).finish());
 
   test("replay", async () => {
-    const histories = Object.keys(saved.histories).map((workflowId) => ({
-      workflowId,
-      history: historyOf(workflowId),
+    const histories = Object.keys(saved.histories).map((key) => ({
+      workflowId: key.replace(/#[\da-f-]{36}$/, ""),
+      history: historyOf(key),
     }));
     const results = await collect(Worker.runReplayHistories({ workflowBundle, dataConverter }, histories));
     expect(results.map(({ workflowId, error }) => [workflowId, error])).toEqual(

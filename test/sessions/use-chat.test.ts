@@ -210,16 +210,18 @@ test("a sub-agent asks the page for its approval and shows it nothing else, besi
   let emails = 0;
   const tools = [define("email", () => ++emails, { approval: true })];
   const clerk = chatPipeline("clerk", { version: "1", model: openai("gpt-5.4-mini"), tools });
-  const server = mcpTools(overStdio, { only: ["echo"], shown: true });
+  const server = mcpTools(overStdio, { only: ["whoami"], shown: true });
   const { handle, session } = await serveHandler(rig, { tools: [pipelineTool(clerk, { description: "" }), server] });
   const delegates = { toolCalls: [call("clerk", { query: "Write" })] };
-  rig.sim.next({ toolCalls: [call("echo", { text: "hi" })] }, delegates, { toolCalls: [call("email")] });
+  rig.sim.next({ toolCalls: [call("whoami")] }, delegates, { toolCalls: [call("email")] });
   rig.sim.next("Private words.", "It is sent.");
   const page = openChat(6, handle);
   await page.chat.sendMessage({ text: "Email them" });
   await page.chat.addToolApprovalResponse({ id: page.asked()[0], approved: true });
   await until(() => emails > 0 && page.chat.status === "ready");
-  expect(page.shown()[1]).toMatch(/^assistant: tool-echo .* \| tool-email {} output-available "1" \| It is sent.$/);
+  expect(page.shown()[1]).toBe(
+    `assistant: tool-whoami {} output-available "nobody" | tool-email {} output-available "1" | It is sent.`,
+  );
   expect(page.wire()).not.toMatch(/Private|Write/);
 
   rig.sim.next(delegates, { toolCalls: [call("email")] });

@@ -1,5 +1,6 @@
 import { getExternalWorkflowHandle, startChild } from "@temporalio/workflow";
-import { MAX_PAYLOAD_BYTES, workflowTaskTimeoutMs } from "../../src/protocol/limits.js";
+import { jsonBytes } from "../../src/protocol/json.js";
+import { MAX_PAYLOAD_BYTES, tooLargeMessage, workflowTaskTimeoutMs } from "../../src/protocol/limits.js";
 import {
   bytesOf,
   makeRoom,
@@ -62,10 +63,18 @@ export class TurnRunner {
     makeRoom(state);
     const tags = unlessEmpty(state.tags);
     const options: RunOptions = { live: true, tags, tokenBudget: turn.tokenBudget, trace: turn.trace };
+    const request = requestOf(state, turn);
+    // Temporal would end the session itself over a command that is too large.
+    const bytes = jsonBytes(request);
+    if (bytes > MAX_PAYLOAD_BYTES) {
+      const message = tooLargeMessage("its request", bytes, MAX_PAYLOAD_BYTES);
+      this.outcome = { status: "failed", messages: [], error: { code: "payload_too_large", message } };
+      return;
+    }
     turn.started = true;
     const child = await startChild(ref.pipeline, {
       workflowId: turn.runId,
-      args: [requestOf(state, turn), options],
+      args: [request, options],
       memo: tags && { [MEMO.tags]: tags },
       workflowTaskTimeout: workflowTaskTimeoutMs(this.payloadLimit()),
       workflowIdReusePolicy: "REJECT_DUPLICATE",
