@@ -10,19 +10,23 @@ import { checkEffects, readEffects } from "./check-effects.js";
 import { checkLeases } from "./check-leases.js";
 import { checkReuse } from "./check-reuse.js";
 import { checkRun } from "./check-run.js";
+import { checkSession } from "./check-session.js";
 import { AFTERMATH_MS, checkStops, type TimedStop, timeStops } from "./check-stops.js";
 import { BLOWS, type Cluster, startCluster, TASK_QUEUE } from "./cluster.js";
 import { dataConverter } from "./codec.mjs";
 import { type Dice, diceOf } from "./dice.js";
 import { drive } from "./drive.js";
+import { driveSession, type SeenSession } from "./drive-session.js";
 import { CALM_JOBS, type Job, planJobs } from "./jobs.js";
 import { attribute } from "./paid-responses.js";
 import { startProvider } from "./provider.js";
 import type { Outcome } from "./seen-run.js";
-import { jobIdOf } from "./workload.js";
+import { jobsOf, planSessions, type SessionPlan } from "./session-plans.js";
+import { isSummary, jobIdOf } from "./workload.js";
 
 const IN_FLIGHT = 40;
 const RUNS_PER_BLOW = 40;
+const SESSIONS_PER_BLOW = 2;
 
 export interface ChaosOptions {
   seed: number;
@@ -33,21 +37,31 @@ export interface ChaosOptions {
 }
 
 type Start = (job: Job, untilDeploy: () => Promise<unknown>) => Promise<Outcome>;
+type Converse = (plan: SessionPlan, untilDeploy: () => Promise<unknown>) => Promise<SeenSession>;
 
 /** Blows are paced by runs and not by the clock, so a seed deals the same ones, of every kind, on any machine. */
-async function storm(jobs: Job[], dice: Dice, { strike, nextDeploy }: Cluster, start: Start): Promise<Outcome[]> {
+async function storm(
+  { jobs, plans }: { jobs: Job[]; plans: SessionPlan[] },
+  dice: Dice,
+  { strike, nextDeploy }: Cluster,
+  { start, converse }: { start: Start; converse: Converse },
+) {
   const blows = Math.max(BLOWS.length, Math.round(jobs.length / RUNS_PER_BLOW));
   const outcomes: Promise<Outcome>[] = [];
   const inFlight = new Set<Promise<unknown>>();
+  const sessions: Promise<SeenSession>[] = [];
   const calm = latch();
+  const untilDeploy = () => Promise.race([nextDeploy(), calm]);
   for (let n = 0; n < blows; n++) {
+    const due = n === blows - 1 ? plans.length : SESSIONS_PER_BLOW * (n + 1);
+    sessions.push(...plans.slice(sessions.length, due).map((plan) => converse(plan, untilDeploy)));
     for (const job of jobs.slice(outcomes.length, Math.ceil((jobs.length * (n + 1)) / blows))) {
       if (inFlight.size >= IN_FLIGHT) await Promise.race(inFlight);
       // A job that waits for a deploy gives up its place.
       const parked = latch();
       const outcome = start(job, () => {
         parked.release();
-        return Promise.race([nextDeploy(), calm]);
+        return untilDeploy();
       });
       const place = Promise.race([outcome, parked]).finally(() => inFlight.delete(place));
       inFlight.add(place);
@@ -56,7 +70,7 @@ async function storm(jobs: Job[], dice: Dice, { strike, nextDeploy }: Cluster, s
     await strike(dice.shuffle(`blows ${Math.floor(n / BLOWS.length)}`, BLOWS)[n % BLOWS.length], `${n}`);
   }
   calm.release();
-  return Promise.all(outcomes);
+  return { outcomes: await Promise.all(outcomes), sessions: await Promise.all(sessions) };
 }
 
 /** Cancels runs one at a time, beside one that is terminated and takes as long as they do together. */
@@ -70,7 +84,8 @@ export const isEncrypted = (seed: number) => seed % 2 === 0;
 export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
   const dice = diceOf(seed);
   const jobs = planJobs(dice, runs);
-  await using provider = await startProvider(dice, [...jobs, ...CALM_JOBS]);
+  const plans = planSessions(dice, runs);
+  await using provider = await startProvider(dice, [...jobs, ...plans.flatMap(jobsOf), ...CALM_JOBS]);
   const { sim } = provider;
   // For the watchers in this process, and inherited by the workers.
   process.env.OPENAI_BASE_URL = sim.url;
@@ -84,8 +99,11 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
       dataConverter: dataConverter(),
       onNoWorker: () => {},
     });
-    const start: Start = (job, untilDeploy) => drive(job, { client, provider, cluster, dice, dir, untilDeploy });
-    const outcomes = [...(await storm(jobs, dice, cluster, start)), ...(await calmStops(cluster, start))];
+    const world = { client, provider, cluster, dice, dir };
+    const start: Start = (job, untilDeploy) => drive(job, { ...world, untilDeploy });
+    const converse: Converse = (plan, untilDeploy) => driveSession(plan, { ...world, untilDeploy });
+    const { outcomes, sessions } = await storm({ jobs, plans }, dice, cluster, { start, converse });
+    outcomes.push(...sessions.flatMap((session) => session.outcomes), ...(await calmStops(cluster, start)));
     await provider.untilQuiet();
 
     const { ledger, requests } = sim;
@@ -96,7 +114,9 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
     const stops: TimedStop[] = [];
     for (const outcome of outcomes) {
       const { job } = outcome;
-      const billed = ledger.filter(({ request }) => jobIdOf(request) === job.id);
+      const billed = ledger.filter(({ request }) =>
+        isSummary(request) ? request.metadata.restage_run === outcome.runs[0].id : jobIdOf(request) === job.id,
+      );
       const paid = await attribute(client, outcome, billed, provider);
       const bill = checkBill(job.id, paid, blows);
       window.push(...bill.window);
@@ -108,9 +128,13 @@ export async function runChaos({ seed, runs, breakResume, dir }: ChaosOptions) {
         ...checkEffects(outcome, effects),
       );
     }
-    violations.push(...checkStops(stops), ...cluster.mishaps);
+    violations.push(
+      ...sessions.flatMap((session) => checkSession(session, ledger)),
+      ...checkStops(stops),
+      ...cluster.mishaps,
+    );
     const slowIds = ledger.filter(({ request }) => provider.idDelayOf(request) > 1_000).map(({ id }) => id);
-    const findings = { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops };
+    const findings = { violations, window, blows, outcomes, sessions, ledger, requests, effects, slowIds, stops };
     for (const [name, records] of Object.entries(findings)) {
       writeFileSync(join(dir, `${name}.jsonl`), records.map((record) => `${JSON.stringify(record)}\n`).join(""));
     }

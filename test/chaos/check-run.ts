@@ -52,7 +52,9 @@ function* outputFaults(job: Job, run: SeenRun) {
     if (failure?.code !== ENDINGS[stop]) yield `after "${stop}" it ended with: ${failure?.message ?? "a result"}`;
   } else if (!result) yield `it failed: ${failure?.message}`;
   else {
-    const output = JSON.stringify(job.kind === "chat" ? (result.output as { content: string }).content : result.output);
+    const output = JSON.stringify(
+      ["chat", "talk", "errand"].includes(job.kind) ? (result.output as { content: string }).content : result.output,
+    );
     if (!isDeepStrictEqual(JSON.parse(unmarked(output)), expectedOutput(job, run.version ?? versionOf(run))))
       yield `it returned ${output}`;
   }

@@ -16,9 +16,9 @@ import type { Provider } from "./provider.js";
 import { eventsOf, insist, type Outcome, pipelineOf, type SeenRun } from "./seen-run.js";
 
 /** A run that takes longer than this is stuck. */
-const DEADLINE_MS = 240_000;
+export const DEADLINE_MS = 240_000;
 
-interface World {
+export interface World {
   client: RestageClient;
   provider: Provider;
   cluster: Cluster;
@@ -28,7 +28,8 @@ interface World {
 }
 
 /** Does to a run what its `stop` says, as far as that is up to its user. */
-async function interrupt(run: Run, job: Job, seen: SeenRun, { client, provider, dir }: World, signal: AbortSignal) {
+async function interrupt(run: Pick<Run, "id" | "cancel">, job: Job, seen: SeenRun, world: World, signal: AbortSignal) {
+  const { client, provider, dir } = world;
   const { stop, events, runId } = seen;
   const reached = (condition: () => unknown) =>
     until(() => events.at(-1)?.kind === "pipeline:end" || condition(), DEADLINE_MS);
@@ -67,8 +68,17 @@ async function pay(run: Run, { id, cancelDelayMs }: Job, signal: AbortSignal) {
   for (let sent = 0; sent < 2; sent++) await insist(() => run.send("paid", `paid by ${id}`), signal);
 }
 
-/** Begins a run, watches it and answers its questions. Gives a wait for its end once it has been interrupted. */
-async function attend({ job, runs }: Outcome, world: World, own: Partial<SeenRun>, begin: () => Promise<Run>) {
+/**
+ * Begins a run, watches it and answers its questions. Gives a wait for its end once it has been interrupted. `cancel`
+ * takes the place of the run's own.
+ */
+export async function attend(
+  { job, runs }: Outcome,
+  world: World,
+  own: Partial<SeenRun>,
+  begin: () => Promise<Run>,
+  cancel?: () => Promise<void>,
+) {
   const { client, cluster, dice } = world;
   const signal = AbortSignal.timeout(DEADLINE_MS);
   const { oldest, newest } = cluster.deploys;
@@ -103,7 +113,7 @@ async function attend({ job, runs }: Outcome, world: World, own: Partial<SeenRun
     seen.runId = (await insist(() => client.temporal.workflow.getHandle(begun.id).describe(), signal)).runId;
     watching = watch(begun);
     if (job.kind === "booking" && runs.length === 1) await pay(begun, job, signal);
-    await interrupt(begun, job, seen, world, signal);
+    await interrupt(cancel ? { id: begun.id, cancel } : begun, job, seen, world, signal);
   } catch (error) {
     fail(error);
   }

@@ -2,9 +2,10 @@
 import type { Dice } from "./dice.js";
 
 const KINDS = ["graph", "schema", "tools", "map", "chat", "order", "refunds", "payroll", "refine", "booking"] as const;
-const WATCHERS = ["history", "provider", "reconnecting"] as const;
+export const WATCHERS = ["history", "provider", "reconnecting"] as const;
 
-type Kind = (typeof KINDS)[number] | "revised";
+/** `talk` and `errand` are turns of a session, without tools and with them. */
+type Kind = (typeof KINDS)[number] | "revised" | "talk" | "errand";
 
 /**
  * What stops a job's first run. `quota` refuses its last request, and with `throw` a stage has its effect and then

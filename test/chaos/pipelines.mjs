@@ -21,7 +21,7 @@ import {
   stage,
   tool,
 } from "restage";
-import { chatPipeline, chatStage } from "restage/chat";
+import { chatPipeline, chatStage, historyBudget } from "restage/chat";
 import { z } from "zod";
 import { effect, isOpen } from "../support/effects.mjs";
 import { dataConverter } from "./codec.mjs";
@@ -72,12 +72,13 @@ async function perform(id, stage, work, context) {
   return `${work} done`;
 }
 
-const lookUp = tool("lookUp", {
-  ...working,
-  description: "Looks up a key.",
-  input: z.object({ key: z.string() }),
-  run: ({ key }, context) => perform(context.needs.job.id, "act", `look up ${key}`, context),
-});
+const lookUp = (stageId, jobIdIn) =>
+  tool("lookUp", {
+    ...working,
+    description: "Looks up a key.",
+    input: z.object({ key: z.string() }),
+    run: ({ key }, context) => perform(jobIdIn(context.needs), stageId, `look up ${key}`, context),
+  });
 
 const refund = (stageId) =>
   tool("refund", {
@@ -126,6 +127,13 @@ export function pipelinesOf(deploy, version) {
   const stamp = stage(`stamp-${version}`, { ...working, local: true, run: () => version });
   const polite = chatStage("polite", ({ query }) => ({ query: `${query} please` }), { ...working, local: true });
   const { model, maxAttempts } = asking("chat:model");
+  const agent = chatPipeline("agent", {
+    ...asking("chat:model"),
+    version,
+    // It holds about four turns.
+    stages: [historyBudget({ tokens: 250, count: (text) => Math.ceil(text.length / 4), summarise: model })],
+    tools: [lookUp("chat:model", ({ request }) => request.query.split(" ")[0])],
+  });
 
   const rounds = loopStage("refine", {
     ...working,
@@ -145,6 +153,7 @@ export function pipelinesOf(deploy, version) {
   const paid = eventStage("paid", { ...working, needs: { nap }, schema: z.string() });
 
   return {
+    agent,
     refine: define("refine", oneOf(never, write("close", { text }))),
     booking: define("booking", write("confirm", { held, paid })),
     graph: define("graph", write("essay", { facts: act("facts"), outline: write("outline") })),
@@ -152,7 +161,7 @@ export function pipelinesOf(deploy, version) {
       "schema",
       write("sort", {}, { output: z.object({ team: z.enum(["billing"]), reason: z.string() }) }),
     ),
-    tools: define("tools", write("act", {}, { tools: [lookUp] })),
+    tools: define("tools", write("act", {}, { tools: [lookUp("act", ({ job }) => job.id)] })),
     map: define("map", each(define("item", write("note")), ["a", "b"])),
     chat: chatPipeline("chat", { model, maxAttempts, version, stages: [polite] }),
     order: define("order", { quote, receipt, stamp }),

@@ -18,6 +18,11 @@ export const PROMISES = {
   undo: "a run that fails or is cancelled undoes its work once, and the next does it anew",
   consent: "no effect takes place without a yes to that very call",
   answers: "an answer counts for its own question only, once",
+  turn: "a message id gives one turn, however often it is sent",
+  sequence: "a session has one order, which its senders and the model both see",
+  paired: "a conversation has no tool call without its result",
+  kept: "a session keeps what each turn did, a stopped one's too",
+  summary: "each cut is summarised once",
 };
 
 export interface Violation {

@@ -2,6 +2,7 @@ import { ofKind } from "../support/watch.js";
 import type { Findings } from "./chaos.js";
 import { summariseStops } from "./check-stops.js";
 import { PROMISES } from "./promises.js";
+import { isSummary } from "./workload.js";
 
 const EXAMPLES = 3;
 
@@ -11,7 +12,7 @@ function tally(names: string[]): string {
 }
 
 export function report(findings: Findings): string {
-  const { violations, window, blows, outcomes, ledger, requests, effects, slowIds, stops } = findings;
+  const { violations, window, blows, outcomes, sessions, ledger, requests, effects, slowIds, stops } = findings;
   const runs = outcomes.flatMap((outcome) => outcome.runs);
   const events = runs.flatMap((run) => run.events);
   const answers = runs.flatMap((run) => run.answers);
@@ -25,6 +26,8 @@ export function report(findings: Findings): string {
   return [
     `Runs       ${tally(runs.map(({ failure }) => (failure ? (failure.code ?? "stuck") : "completed")))}`,
     `Repeated   ${tally(runs.flatMap(({ remedy }) => remedy ?? []))}`,
+    `Sessions   ${sessions.length}, whose turns are among those runs: ${tally(sessions.flatMap(({ turns }) => turns.map(({ status }) => status)))}`,
+    `Summaries  ${ledger.filter(({ request }) => isSummary(request)).length}`,
     `Blows      ${tally(blows.map(({ kind }) => kind))}`,
     `Refusals   ${tally(refused.map(({ status }) => `HTTP ${status < 500 ? status : "5xx"}`))}`,
     `Responses  ${tally(ledger.map(({ status }) => status))}`,

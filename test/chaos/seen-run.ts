@@ -46,13 +46,13 @@ export interface Outcome {
 
 export const versionOf = ({ events }: SeenRun) => ofKind(events, "pipeline:start")[0]?.pipelineVersion;
 
-const built = new Map<string, Record<Job["kind"], Pipeline>>();
+const built = new Map<string, Record<string, Pipeline>>();
 
 /** The pipeline as a client that was built with `deploy` holds it. */
 export function pipelineOf({ kind }: Job, deploy: number, version: string): Pipeline {
   const pipelines = built.get(`${deploy} ${version}`) ?? pipelinesOf(deploy, version);
   built.set(`${deploy} ${version}`, pipelines);
-  return pipelines[kind];
+  return pipelines[kind === "talk" || kind === "errand" ? "agent" : kind];
 }
 
 /** Repeats a call that is safe to repeat, which is what a caller does while the server is down. */

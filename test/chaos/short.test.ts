@@ -22,7 +22,8 @@ describe.concurrent("a short chaos run", { timeout: 400_000 }, () => {
 
     expect(exitCode, all).toBe(0);
     expect(all).toMatch(/1 block, 1 cut, 1 deploy, [12] kill, 1 outage, 1 pause, 1 stop/);
-    for (const count of ["Resumed", "Slow ids", "Effects"]) expect(all).toMatch(new RegExp(`${count} +[1-9]`));
+    for (const count of ["Resumed", "Slow ids", "Effects", "Sessions", "Summaries"])
+      expect(all).toMatch(new RegExp(`${count} +[1-9]`));
     for (const trial of ["rerun from", "restart", "reset to", "HTTP 404", "late by name", "twice by id"]) {
       expect(all).toContain(trial);
     }

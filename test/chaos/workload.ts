@@ -20,12 +20,16 @@ export const WORK: Record<Job["kind"], string[]> = {
   // What can be undone is judged by `checkUndos`.
   booking: [],
   payroll: ["pay ann", "pay bob", "pay ann"],
+  talk: [],
+  errand: ["look up x", "look up y"],
 };
 
 /** The work that waits for a person, and what that person says to it. */
 export const VERDICTS: Record<string, boolean> = { charge: true, "refund 5": true, "refund 5000": false };
 
 export const jobIdOf = (request: SimulatedRequest) => request.user.split(" ")[0];
+
+export const isSummary = ({ system }: SimulatedRequest) => system.startsWith("Summarise");
 
 /** Each word is marked with the response that wrote it, so that text spliced from two cannot pass for one. */
 export const unmarked = (text: string) => text.replaceAll(/#\d+/g, "");
@@ -50,6 +54,8 @@ export function expectedOutput({ id, kind }: Job, version: string | undefined): 
     refine: answer(`${answer("second redo")} close`),
     booking: answer(`hold done paid by ${id} confirm`),
     payroll: answer("pay ann done pay bob done pay ann done summary"),
+    talk: answer("talk"),
+    errand: answer("errand look up x done look up y done"),
   }[kind];
 }
 
@@ -62,7 +68,10 @@ function nextRefund(results: string[], secondRun: boolean): number | undefined {
 
 /** `last` says that nothing is asked after this answer. */
 export function replyTo(request: SimulatedRequest, mark: string, secondRun: boolean): { reply: Reply; last: boolean } {
-  const { user, schema, tools, round, toolResults } = request;
+  const { user, schema, tools, round } = request;
+  if (user.endsWith(" talk") || isSummary(request)) return { reply: { chunks: words(user, mark) }, last: true };
+  // A session's request has the results of earlier turns too.
+  const toolResults = request.toolResults.slice(user.endsWith(" errand") ? -2 : 0);
   if (schema) {
     const last = user.includes("failed validation");
     const reason = words(`${jobIdOf(request)} sort`, mark).join("");
