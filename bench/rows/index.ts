@@ -4,6 +4,7 @@ import { mapItems, sharedInput } from "./fan-out.js";
 import { inFlight } from "./in-flight.js";
 import { loadedCrash } from "./loaded-crash.js";
 import type { Row } from "./row.js";
+import { firstWord, longSession } from "./sessions.js";
 import { stagesRow } from "./stages.js";
 import { startUp } from "./start-up.js";
 import { historySize, manyWatchers, textDelay, textThroughHistory } from "./text.js";
@@ -25,5 +26,7 @@ export const ROWS: Record<string, Row & { title: string }> = {
   "shared-input": { title: "60 parallel stages that share an input", ...sharedInput },
   map: { title: "500 map items", ...mapItems },
   "in-flight": { title: "Calls in flight on one worker", ...inFlight },
+  "first-word": { title: "Time to the first word", ...firstWord },
+  "long-session": { title: "A session of 1,000 turns", ...longSession },
   "start-up": { title: "Start-up", ...startUp },
 };
