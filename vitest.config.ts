@@ -4,7 +4,12 @@ import { defineConfig } from "vitest/config";
 /** These need leases that never lapse falsely, which a machine that is busy with other tests cannot promise. */
 const LEASE = "test/engine/lease.test.ts";
 /** Each keeps two cores busy for a minute or more, so they have a command of their own: `npm run test:large`. */
-const LARGE = ["test/workloads/large-map.test.ts", "test/chaos/short.test.ts", "test/upgrade/upgrade.test.ts"];
+const LARGE = [
+  "test/workloads/large-map.test.ts",
+  "test/chaos/short.test.ts",
+  "test/upgrade/upgrade.test.ts",
+  "test/assistant/page.test.ts",
+];
 /** These start the command line many times over, so they have a command of their own: `npm run test:cli`. */
 const CLI = ["test/cli/**/*.test.ts", "test/batch/**/*.test.ts"];
 /** It installs a real model server, so it has a command of its own: `npm run test:llama`. */

@@ -3,6 +3,9 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { join } from "node:path";
 import { execaSync } from "execa";
 
+/** It has compiler options of its own. */
+const NEXT_APP = "examples/assistant";
+
 const pages = ["README.md", ...readdirSync("docs", { recursive: true }).map((file) => join("docs", file))].filter(
   (page) => page.endsWith(".md") && existsSync(page),
 );
@@ -27,13 +30,16 @@ writeFileSync(
     // With no outDir, `restage` means the built declarations that users get, and not the source.
     compilerOptions: { noEmit: true, declaration: false, outDir: null, moduleDetection: "force", rootDir: "../.." },
     include: ["*.ts", "../../examples"],
+    exclude: [`../../${NEXT_APP}`],
   }),
 );
 
-const { all, failed } = execaSync("tsc", ["--project", folder], { preferLocal: true, reject: false, all: true });
+const failure = [folder, NEXT_APP]
+  .map((project) => execaSync("tsc", ["--project", project], { preferLocal: true, reject: false, all: true }))
+  .find(({ failed }) => failed);
 rmSync(folder, { recursive: true });
-if (failed) {
-  console.error(all.replace(/\S*block-(\d+)\.ts/g, (_, block) => pageOfBlock[block]));
+if (failure) {
+  console.error(failure.all.replace(/\S*block-(\d+)\.ts/g, (_, block) => pageOfBlock[block]));
   process.exit(1);
 }
 console.log(`examples/ and ${pageOfBlock.length} code blocks on ${pages.length} pages type-check.`);

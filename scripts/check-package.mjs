@@ -100,7 +100,7 @@ async function fromGit() {
   const cwd = project("git", "module");
   await run("npm", [...NPM_INSTALL, `git+${pathToFileURL(repository)}`, "zod", "pretty-ms", "@types/node@26"], { cwd });
   // `tsc --init` asks for declarations, which need a public name for every type that a file exports.
-  cpSync("examples", join(cwd, "examples"), { recursive: true, filter: (path) => !path.includes("browser") });
+  cpSync("examples", join(cwd, "examples"), { recursive: true, filter: (path) => !/browser|assistant/.test(path) });
   const tsc = resolve("node_modules/.bin/tsc");
   await run(tsc, ["--init", "--types", "node"], { cwd });
   await run(tsc, ["--noEmit"], { cwd });
