@@ -12,7 +12,7 @@ const CHATS = { inTemporal: "Temporal alone", inStore: "with a store" };
 
 type SessionClient = Child<{
   firstWordMs(ask: Ask, sessionId?: string): number;
-  turn(chat: string, ask: Ask): TimedTurn;
+  turn(chat: string, sessionId: string, ask: Ask): TimedTurn;
   historyBytes(workflow: Workflow): number;
 }>;
 
@@ -73,12 +73,15 @@ export const longSession: Row = {
   contenders: ["restage"],
   measure: (_, quick) =>
     withSessionClient(async (client) => {
-      const [early, late] = quick ? [5, 50] : [50, 1_000];
+      const [early, late] = quick ? [5, 80] : [50, 1_000];
       const figures: Figures = {};
       for (const [chat, title] of Object.entries(CHATS)) {
+        const turnIn = (sessionId: string) => client.call("turn", chat, sessionId, { tag: "long", chunks: 40 });
+        // A cold worker would make the early turns look slow.
+        for (let turn = 0; turn < early; turn++) await turnIn("warm-up");
         const turns: TimedTurn[] = [];
         while (turns.length < late || turns.at(-1)?.parent.runId === turns[late - 1]?.parent.runId) {
-          turns.push(await client.call("turn", chat, { tag: "long", chunks: 40 }));
+          turns.push(await turnIn("long"));
         }
         const [first, last] = [await costAround(client, turns, early), await costAround(client, turns, late)];
         for (const [number, cost] of [[early, first] as const, [late, last] as const]) {

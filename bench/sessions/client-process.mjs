@@ -27,8 +27,8 @@ expose({
     return ms;
   },
 
-  async turn(chat, ask) {
-    const session = client.session(chats[chat], "long");
+  async turn(chat, sessionId, ask) {
+    const session = client.session(chats[chat], sessionId);
     const startedAt = performance.now();
     const run = await session.send(promptOf(ask));
     await run.result();
