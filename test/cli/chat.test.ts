@@ -28,6 +28,7 @@ test("piped lines are turns, a retry is marked, and no text drives the terminal"
   for (const text of ["● look {", "✓ look \\u001b[2Jfound", "Page https://example.com/", "restage show"]) {
     expect(stderr).toContain(text);
   }
+  expect(stderr).toContain(`--session ${session.id} --tag tenant=acme`);
   expect(all).not.toMatch(/(?!\n)\p{Cc}/u);
   expect(exitCode).toBe(1);
   expect((await session.turns()).map(({ status }) => status)).toEqual(["completed", "failed", "completed"]);

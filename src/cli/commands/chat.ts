@@ -28,7 +28,8 @@ export async function chat(pipeline: string, options: ChatOptions): Promise<numb
   // Leaving does not wait for a session that no worker serves.
   await Promise.race([converse(session, keyboard, transcript, endings), whenAborted(keyboard.left)]);
   if (endings.at(-1) === "left") transcript.note("The turn had not ended.");
-  const again = `restage chat ${shellWord(pipeline)} --session ${shellWord(id)}`;
+  const tagged = Object.entries(tags ?? {}).flatMap(([name, value]) => ["--tag", `${name}=${value}`]);
+  const again = ["restage", "chat", pipeline, "--session", id, ...tagged].map(shellWord).join(" ");
   if (endings.length > 0) transcript.note(`Go on with: ${again}`);
 
   if (keyboard.wasInterrupted) return EXIT.interrupted;
