@@ -74,6 +74,7 @@ test("the example's page ends right through approvals, reloads, kills, a stop an
   await sees("Needs your approval");
   await page.reload();
   await sees("Needs your approval");
+  // SCREENSHOT=docs/images/assistant.png makes the manual's picture.
   if (process.env.SCREENSHOT) {
     await page.setViewportSize({ width: 860, height: 800 });
     await page.screenshot({ path: process.env.SCREENSHOT });
@@ -102,17 +103,18 @@ test("the example's page ends right through approvals, reloads, kills, a stop an
   await isFree();
   expect(await page.locator("article :is(img, a)").allTextContents()).toEqual([POLICY.title]);
 
-  // A message that never arrived is not lost.
-  rig.sim.next("You are welcome.");
+  // A message that never arrived is not lost, and a turn that waits for an approval can be stopped.
+  rig.sim.next(call("refund", "A-102"));
   await page.route("**/api/chat", (route) => route.abort(), { times: 1 });
-  await say("Thanks");
+  await say("And A-102");
   await press("Send again");
-  await sees("Thanks", "You are welcome.");
+  await sees("And A-102", "Needs your approval");
+  await press("Stop");
 
   const conversation = [
     ...["Order A-100 arrived broken. Can I have a refund?", "Done", "Done", refunded.reply.chunks.join("")],
     ...["How do I brew oolong?", "Warm the pot first, then", "Stopped"],
-    ...["Please refund A-101 too.", "Denied", "<img src=x> **stays text**", "Thanks", "You are welcome."],
+    ...["Please refund A-101 too.", "Denied", "<img src=x> **stays text**", "And A-102", "Failed", "Stopped"],
   ];
   await isFree();
   expect(await lines()).toEqual(conversation);
