@@ -9,7 +9,7 @@ import { parseArgs } from "node:util";
 import { execa } from "execa";
 import { connect, type RestageClient } from "restage/client";
 import { startSimulator, startTemporal } from "restage/testing";
-import { openBatch } from "../src/batch/index.js";
+import { runBatch } from "../src/batch/index.js";
 import { spawnWorker } from "../test/support/spawn-worker.js";
 
 const CLI = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
@@ -119,14 +119,7 @@ async function memory(rows: number, run: number) {
   writeFileSync(rig.input, all.split("\n").slice(0, -run).join("\n"));
   const result = async () => ({ output: "An earlier answer.", usage: { input: 50, output: 5 } });
   const idle = { describe: (id: string) => client.describe(id), start: async () => ({ result }) };
-  {
-    await using batch = await openBatch(idle as unknown as RestageClient, {
-      pipeline: "once",
-      rows: rig.input,
-      out: rig.out,
-    });
-    await batch.run();
-  }
+  await runBatch(idle as unknown as RestageClient, "once", { rows: rig.input, out: rig.out });
   writeFileSync(rig.input, all);
 
   const began = Date.now();

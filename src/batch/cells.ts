@@ -1,18 +1,23 @@
 import { z } from "zod";
 import { valuesOf } from "../models/strict-schema/source.js";
 import { messageOf } from "../protocol/text.js";
-import type { Problem } from "./batch-error.js";
+import type { Problem, Remedy } from "./batch-error.js";
 import type { InputField } from "./input-fields.js";
 
 export type Parsed = { value: unknown } | Problem;
 
-/** How the file writes what locales disagree on. Each list holds the readings that are still possible. */
+/** How a column writes what locales disagree on. Each list holds the readings that are still possible. */
 export interface Notation {
   decimals: readonly ("." | ",")[];
   dateOrders: readonly ("dmy" | "mdy")[];
   /** Where `1.234` is taken at face value, although `1,5` is understood too. */
   prefersPoint: boolean;
+  /** How the column contradicts itself. Then no reading is preferred. */
+  decimalConflict?: string;
+  dateConflict?: string;
 }
+
+const ANY_NOTATION: Notation = { decimals: [".", ","], dateOrders: ["dmy", "mdy"], prefersPoint: false };
 
 const BOOLEANS = new Map([
   ...["true", "yes", "y", "1"].map((word) => [word, true] as const),
@@ -60,26 +65,45 @@ export function parseCell(cell: string, field: InputField, notation: Notation): 
   );
 }
 
+/** The decimal mark or date order that a cell can only be read with, as `1,5` and `31/12/2025` can. */
+export function notationShown(cell: string, field: InputField): "." | "," | "dmy" | "mdy" | undefined {
+  const decimals = ANY_NOTATION.decimals.filter((decimal) => NUMBER[decimal].test(signed(cell)));
+  const text = cell.trim().normalize("NFKC");
+  const orders = ANY_NOTATION.dateOrders.filter((order) => datesIn(text, [order]).length > 0);
+  const shown = orders.length === 1 ? orders[0] : decimals.length === 1 ? decimals[0] : undefined;
+  if (!shown) return undefined;
+  // A cell that its field refuses is no evidence: `1,5` among whole numbers may be a slip of the finger.
+  const notation = shown === "." || shown === "," ? { decimals } : { dateOrders: orders };
+  return "value" in parseCell(cell, field, { ...ANY_NOTATION, ...notation }) ? shown : undefined;
+}
+
 function parseBoolean(text: string): Parsed {
   const value = BOOLEANS.get(text.toLowerCase());
   return value === undefined ? { problem: "is not true or false" } : { value };
 }
 
-function parseNumber(written: string, notation: Notation, whole: boolean): Parsed {
-  // Accountants write a negative number as (5) or 5-.
-  const text = written
+/** Accountants write a negative number as (5) or 5-. */
+function signed(written: string): string {
+  return written
     .trim()
     .replace(/^\((.+)\)$|^(.+)-$/, "-$1$2")
     .replace("−", "-");
+}
+
+function twoReadings(value: unknown, other: unknown, remedy: Remedy, conflict?: string): Problem {
+  return { problem: `could be ${value} or ${other}${conflict ? `: the column ${conflict}` : ""}.`, remedy };
+}
+
+function parseNumber(written: string, notation: Notation, whole: boolean): Parsed {
+  const text = signed(written);
   const readings = notation.decimals
     .filter((decimal) => NUMBER[decimal].test(text))
     .map((decimal) => Number(text.replace(decimal === "." ? /[,\s'’]/g : /[.\s'’]/g, "").replace(",", ".")))
     .filter(Number.isFinite);
   const [value, other = value] = readings;
   if (value === undefined) return { problem: "is not a plain number" };
-  if (other !== value && !(notation.prefersPoint && text.includes("."))) {
-    return { problem: `could be ${value} or ${other}.`, remedy: "name-decimal" };
-  }
+  const isPreferred = notation.prefersPoint && !notation.decimalConflict && text.includes(".");
+  if (other !== value && !isPreferred) return twoReadings(value, other, "name-decimal", notation.decimalConflict);
   if (isRounded(value)) return { problem: "is too large to be held exactly. Make the field a string" };
   return whole && !Number.isInteger(value) ? { problem: "is not a whole number" } : { value };
 }
@@ -91,19 +115,22 @@ function withMonthNumber(text: string): string {
   return year ? `${year}-${MONTHS.findIndex((month) => month.startsWith(name.toLowerCase())) + 1}-${day}` : text;
 }
 
-function parseDate(written: string, notation: Notation): Parsed {
-  const text = withMonthNumber(written);
-  const [, a = "", separator, b = "", c = ""] =
-    /^(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:[ T]00:00(?::00)?)?$/.exec(text) ?? [];
-  // No locale puts the month first between dots.
-  const orders = separator === "." && notation.dateOrders.length > 1 ? ["dmy"] : notation.dateOrders;
-  const candidates = a.length === 4 ? [[a, b, c]] : orders.map((order) => (order === "dmy" ? [c, b, a] : [c, a, b]));
-  const [value, other = value] = candidates
+/** The dates that a text can be, in these orders. One that begins with its year is the same in each. */
+function datesIn(written: string, orders: Notation["dateOrders"]): string[] {
+  const [, a = "", , b = "", c = ""] =
+    /^(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:[ T]00:00(?::00)?)?$/.exec(withMonthNumber(written)) ?? [];
+  return orders
+    .map((order) => (a.length === 4 ? [a, b, c] : order === "dmy" ? [c, b, a] : [c, a, b]))
     .map((parts) => parts.map((part) => part.padStart(2, "0")).join("-"))
     .filter((date) => z.regexes.date.test(date));
+}
+
+function parseDate(text: string, { dateOrders, dateConflict }: Notation): Parsed {
+  // No locale puts the month first between dots, so only an option or the column's other cells can say that it is.
+  const isDayFirst = /^\d+\./.test(text) && dateOrders.length > 1 && !dateConflict;
+  const [value, other = value] = datesIn(text, isDayFirst ? ["dmy"] : dateOrders);
   if (!value) return { problem: "is not a date such as 2025-12-31" };
-  if (other !== value) return { problem: `could be ${value} or ${other}.`, remedy: "name-date-order" };
-  return { value };
+  return other === value ? { value } : twoReadings(value, other, "name-date-order", dateConflict);
 }
 
 export function parseJson(text: string): Parsed {

@@ -1,47 +1,53 @@
-import { statSync } from "node:fs";
 import type { RestageClient } from "../client/index.js";
+import type { Pipeline } from "../pipeline/definition.js";
+import { isPipeline } from "../pipeline/pipeline.js";
+import { BatchError } from "./batch-error.js";
+import { saveGivenRows } from "./given-rows.js";
+import { type BatchOptions, checkOptions, OPTION_ADVICE } from "./options.js";
+import { type RowResult, readResults } from "./read-results.js";
 import { lockResults } from "./results-lock.js";
-import { openRows, type RowsOptions } from "./rows.js";
-import { type BatchRunOptions, runBatch } from "./run-batch.js";
+import { openRows } from "./rows.js";
+import { runOpenedBatch } from "./run-batch.js";
 import type { Tally } from "./tally.js";
 
 export { BatchError, type Remedy } from "./batch-error.js";
+export type { BatchOptions } from "./options.js";
+export type { RowResult } from "./read-results.js";
 export type { Outcome, Position } from "./result-line.js";
-export type { BatchRunOptions } from "./run-batch.js";
 export type { BatchObserver, Tally } from "./tally.js";
 
-export interface BatchOptions extends RowsOptions {
-  pipeline: string;
-  /** The path of a CSV or JSONL file. */
-  rows: string;
-  /** The path of the results file, which is also the record of what is finished. */
-  out: string;
+export interface BatchResult<Output = unknown> {
+  /** After an abort it has rows left. */
+  tally: Tally;
+  /** Reads the results file in row order, one line in memory at a time. It has earlier calls' results too. */
+  results(): AsyncGenerator<RowResult<Output>>;
 }
 
-/** A batch that holds the lock on its results file until it is disposed of. */
-export interface Batch extends AsyncDisposable {
-  /** Runs the pipeline for each row that has no result that stands. After an abort, the tally has rows left. */
-  run(options?: BatchRunOptions): Promise<Tally>;
-}
-
-/** Asks a worker for the pipeline, checks that the rows can be read and locks the results. It starts no run. */
-export async function openBatch(client: RestageClient, options: BatchOptions): Promise<Batch> {
-  const checkRowsUnchanged = watchForChange(options.rows);
-  const pipeline = await client.describe(options.pipeline);
-  const rows = await openRows(options.rows, pipeline.inputSchema, options);
-  const lock = await lockResults(options.out, options.rows);
-  return {
-    run: (runOptions = {}) => runBatch({ client, pipeline, rows, lock, checkRowsUnchanged }, runOptions),
-    [Symbol.asyncDispose]: lock.release,
-  };
-}
-
-/** The file is read several times and as the batch goes, so an edit would put results beside the wrong rows. */
-function watchForChange(path: string): () => void {
-  const before = statSync(path);
-  return () => {
-    const now = statSync(path);
-    if (now.mtimeMs !== before.mtimeMs || now.size !== before.size)
-      throw new Error(`${path} changed while it was being read.`);
-  };
+/**
+ * Runs a pipeline for each row that has no result in `out` yet. A row that fails is a result like any other: this
+ * throws only when the batch cannot go on. With the pipeline itself, rows and results are typed and its version is used.
+ */
+export async function runBatch<Given = unknown, Output = unknown>(
+  client: RestageClient,
+  pipeline: Pipeline<Given, Output> | string,
+  options: BatchOptions<NoInfer<Given>>,
+): Promise<BatchResult<Output>> {
+  const { id, version } = isPipeline(pipeline) ? pipeline : { id: pipeline, version: undefined };
+  if (typeof id !== "string" || !id) throw new TypeError("runBatch() takes a pipeline, or the id of one.");
+  checkOptions(options);
+  const { rows: source, out, signal, advice = OPTION_ADVICE } = options;
+  const isFile = typeof source === "string";
+  try {
+    const described = await client.describe(id, { version, signal });
+    await using lock = await lockResults(out, isFile ? source : undefined);
+    await using given = new AsyncDisposableStack();
+    const rows = isFile
+      ? await openRows(source, described.inputSchema, options)
+      : given.use(await saveGivenRows(source, `${lock.path}.rows.tmp`, signal));
+    const tally = await runOpenedBatch({ client, pipeline: described, rows, lock }, { ...options, advice });
+    return { tally, results: () => readResults(lock.path) };
+  } catch (error) {
+    if (!(error instanceof BatchError)) throw error;
+    throw new BatchError(`${error.message} ${advice[error.remedy]}`, error.remedy, { cause: error });
+  }
 }

@@ -18,7 +18,22 @@ export interface Line {
   isUtf8: boolean;
 }
 
+const AFTER_LINE_END = /(?<=\n|\r(?=[^\n]))/;
+
 export const NOT_UTF8 = { problem: "this is not UTF-8.", remedy: "name-encoding" } as const;
+
+/** A file's UTF-8 bytes, as latin1, in parts that never cross the end of a line. A long line comes in several. */
+export async function* readLineParts(file: TextFile): AsyncGenerator<{ number: number; latin1: string }> {
+  let number = 1;
+  let last = "";
+  for await (const chunk of utf8Chunks(file)) {
+    for (const part of chunk.toString("latin1").split(AFTER_LINE_END)) {
+      if (last === "\n" || (last === "\r" && part !== "\n")) number++;
+      last = part.at(-1) ?? "";
+      yield { number, latin1: part };
+    }
+  }
+}
 
 /** The lines of a file, one in memory at a time. Unlike `readline` it gives offsets, and tells which line is damaged. */
 export async function* readLines(file: TextFile): AsyncGenerator<Line> {
@@ -36,7 +51,7 @@ export async function* readLines(file: TextFile): AsyncGenerator<Line> {
     const chunk = bytes.toString("latin1");
     // A final CR may be half of a CRLF.
     const held = rest.endsWith("\r") ? "\r" : "";
-    const parts = `${held}${chunk}`.split(/(?<=\n|\r(?=[^\n]))/);
+    const parts = `${held}${chunk}`.split(AFTER_LINE_END);
     parts[0] = (held ? rest.slice(0, -1) : rest) + parts[0];
     rest = chunk.endsWith("\n") ? "" : (parts.pop() ?? "");
     for (const part of parts) yield line(part);

@@ -26,8 +26,13 @@ export interface RowKey {
 }
 
 /** `version` is the one that made the outcome, and `simulated` says that a simulator gave some of its answers. */
-export type Outcome = { runId?: string; version?: string; simulated?: boolean; usage?: TokenUsage } & (
-  | { status: "completed"; output: unknown }
+export type Outcome<Output = unknown> = {
+  runId?: string;
+  version?: string;
+  simulated?: boolean;
+  usage?: TokenUsage;
+} & (
+  | { status: "completed"; output: Output }
   | { status: "failed"; error: { code: string; message: string; stage?: string; column?: string } }
 );
 

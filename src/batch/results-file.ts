@@ -72,11 +72,17 @@ export class ResultsFile {
 
   /** Gives the row the line of an equal one, which stays the row's line until another is recorded. */
   claim(position: Position, key: RowKey): StoredLine | undefined {
-    const completed = this.#completed.get(keyText(key));
+    const completed = this.#untakenAt(key);
     const offset = completed ?? this.#failed.get(keyText(key));
     if (offset !== undefined) this.#place(position, offset);
     if (completed !== undefined) this.#completed.set(keyText(key), TAKEN);
     return this.lineOf(position);
+  }
+
+  /** The completed line that `claim` would give. */
+  peek(key: RowKey): StoredLine | undefined {
+    const offset = this.#untakenAt(key);
+    return offset === undefined ? undefined : parseResultLine(this.#textAt(offset), this.#path);
   }
 
   /** The line that the row has claimed or recorded. */
@@ -109,6 +115,16 @@ export class ResultsFile {
     await writeFile(this.#idPath, this.batch);
     if (await replaceFile(this.#path, this.#inRowOrder(), this.#path)) await rm(this.#idPath);
     return removed;
+  }
+
+  /** Leaves the file as it is, as a crash would. */
+  abandon(): void {
+    closeSync(this.#descriptor);
+  }
+
+  #untakenAt(key: RowKey): number | undefined {
+    const offset = this.#completed.get(keyText(key));
+    return offset === TAKEN ? undefined : offset;
   }
 
   async #index(): Promise<void> {
@@ -173,7 +189,10 @@ export class ResultsFile {
   }
 
   #textOf(row: number): string {
-    const offset = this.#offsets[row - 1] ?? 0;
+    return this.#textAt(this.#offsets[row - 1] ?? 0);
+  }
+
+  #textAt(offset: number): string {
     for (let size = 1024; ; size *= 4) {
       const buffer = Buffer.allocUnsafe(size);
       const bytes = buffer.subarray(0, readSync(this.#descriptor, buffer, 0, size, offset));

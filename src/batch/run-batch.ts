@@ -4,11 +4,11 @@ import type { RestageClient } from "../client/index.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import { countApprovals } from "./approvals.js";
 import type { BatchError, Remedy } from "./batch-error.js";
-import { type Outcome, rowKeys } from "./result-line.js";
+import { type Outcome, type RowKey, rowKeys, type StoredLine } from "./result-line.js";
 import { ResultsFile } from "./results-file.js";
 import type { ResultsLock } from "./results-lock.js";
+import type { Row, Rows } from "./row.js";
 import { type RowContext, RowRunner, type RowToRun } from "./row-runner.js";
-import type { RowsFile } from "./rows.js";
 import { type BatchObserver, Tally } from "./tally.js";
 import { unrecordedVersions } from "./unrecorded-runs.js";
 import {
@@ -28,23 +28,22 @@ export interface BatchRunOptions {
   /** Stops the batch. Runs in flight go on, and are left for the next time. */
   signal?: AbortSignal;
   observer?: BatchObserver;
-  /** The sentence for each remedy, which is added to the message of a row that cannot be read. */
+  /** The sentence for each remedy, which is added to messages. Default: one that names these options. */
   advice?: Record<Remedy, string>;
 }
 
 interface OpenedBatch {
   client: RestageClient;
   pipeline: PipelineDescription;
-  rows: RowsFile;
+  rows: Rows;
   lock: ResultsLock;
-  checkRowsUnchanged(): void;
 }
 
 type Job = OpenedBatch & BatchRunOptions & RowContext & { tally: Tally };
 
 const DEFAULT_CONCURRENCY = 20;
 
-export async function runBatch(batch: OpenedBatch, options: BatchRunOptions): Promise<Tally> {
+export async function runOpenedBatch(batch: OpenedBatch, options: BatchRunOptions): Promise<Tally> {
   const { client, pipeline, lock } = batch;
   const { observer, concurrency = DEFAULT_CONCURRENCY } = options;
   const results = await ResultsFile.open(lock.path, pipeline.id);
@@ -53,11 +52,14 @@ export async function runBatch(batch: OpenedBatch, options: BatchRunOptions): Pr
   const signal = AbortSignal.any([over.signal, lock.lost, ...(options.signal ? [options.signal] : [])]);
   // Every run in flight listens to it.
   setMaxListeners(0, signal);
-  const job: Job = { ...batch, ...options, results, tally, signal, notice: (text) => observer?.notice?.(text) };
+  const job: Job = { ...options, ...batch, results, tally, signal, notice: (text) => observer?.notice?.(text) };
   const runner = new RowRunner(job);
   const runRow = async (row: RowToRun): Promise<void> => count(job, row, await runner.run(row));
 
-  const refusal = await takeStock(job);
+  const refusal = await takeStock(job).catch((error: unknown) => {
+    results.abandon();
+    throw error;
+  });
   let started = false;
   try {
     if (refusal) throw refusal;
@@ -90,17 +92,21 @@ async function takeStock(job: Job): Promise<BatchError | undefined> {
   for (const notice of rows.notices) job.notice(notice);
   const otherVersions = new Set<string>();
   let losesRealAnswers = false;
-  const keyOf = rowKeys();
+  const [keyOf, faceValueKeyOf] = [rowKeys(), rowKeys()];
   for await (const row of rows.read()) {
     tally.total++;
-    if ("problem" in row) {
+    let earlier = "input" in row ? results.claim(row, keyOf(row.input)) : undefined;
+    if (row.atFaceValue !== undefined) {
+      const key = faceValueKeyOf(row.atFaceValue);
+      if (earlier?.status !== "completed") earlier = claimFaceValue(job, row, key) ?? earlier;
+    }
+    if ("problem" in row && !earlier) {
       const message = row.remedy && advice ? `${row.problem} ${advice[row.remedy]}` : row.problem;
       const outcome: Outcome = { status: "failed", error: { code: "invalid_row", message, column: row.column } };
       results.record(row, undefined, outcome);
       count(job, row, outcome);
       continue;
     }
-    const earlier = results.claim(row, keyOf(row.input));
     if (earlier?.status !== "completed") continue;
     const standing = standingOf(earlier, pipeline);
     if (stands(job, earlier)) tally.countReused(earlier);
@@ -110,8 +116,29 @@ async function takeStock(job: Job): Promise<BatchError | undefined> {
       losesRealAnswers ||= wouldLoseRealAnswer(earlier, pipeline);
     }
   }
+  if (tally.atFaceValue > 0) job.notice(faceValuesKept(tally.atFaceValue));
   if (!onNewVersion && otherVersions.size > 0) return versionsDiffer("results", otherVersions, pipeline);
   return losesRealAnswers ? simulatedRedo() : undefined;
+}
+
+/** A row that was paid for before its column settled how to read it keeps that result, unless it would be replaced anyway. */
+function claimFaceValue(
+  { results, pipeline, onNewVersion, tally }: Job,
+  row: Row,
+  key: RowKey,
+): StoredLine | undefined {
+  const paid = results.peek(key);
+  const standing = paid && standingOf(paid, pipeline);
+  if (standing !== "current" && (standing !== "other-version" || onNewVersion === "redo")) return undefined;
+  tally.atFaceValue++;
+  return results.claim(row, key);
+}
+
+function faceValuesKept(count: number): string {
+  return (
+    `Kept ${count} of the earlier results, although a number or date in their rows was read without regard to its ` +
+    "column, which says otherwise. Name the decimal mark or the date order to run those rows again."
+  );
 }
 
 /** Whether a row that has this line is finished. */
@@ -125,13 +152,13 @@ async function* rowsToRun(job: Job): AsyncGenerator<RowToRun> {
   const keyOf = rowKeys();
   for await (const row of job.rows.read()) {
     if (job.signal.aborted) return;
-    job.checkRowsUnchanged();
+    job.rows.checkUnchanged();
     if ("problem" in row) continue;
     const key = keyOf(row.input);
     const earlier = job.results.lineOf(row);
     if (!stands(job, earlier)) yield { ...row, key, earlier };
   }
-  job.checkRowsUnchanged();
+  job.rows.checkUnchanged();
 }
 
 function count({ tally, observer }: Job, row: Pick<RowToRun, "row" | "line">, outcome: Outcome): void {

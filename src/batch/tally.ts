@@ -14,6 +14,8 @@ export class Tally {
   simulated = 0;
   /** Rows that run again because their result was simulated and the workers are not. */
   simulatedToReplace = 0;
+  /** Of the rows that are reused, those that ran with a number or date that their column now reads another way. */
+  atFaceValue = 0;
   /** How many answers and outside events the runs wait for. */
   waiting = 0;
   /** Results that no row has any more, and the file that they were moved to. */

@@ -142,7 +142,7 @@ export async function runProgram(argv: string[]): Promise<number> {
     .command("batch")
     .description("run a pipeline once for each row of a file")
     .argument("<pipeline>", "the pipeline's id")
-    .argument("<rows>", "a JSONL or CSV file")
+    .argument("<rows>", "a CSV, JSONL or JSON file")
     .requiredOption("--out <results.jsonl>", "where results go; rows that are already there are not run again")
     .option("--concurrency <count>", "how many runs at a time", count)
     .addOption(

@@ -80,8 +80,8 @@ export class RestageClient implements AsyncDisposable {
   }
 
   /** Asks a worker for a pipeline's version and input schema. */
-  describe(pipeline: string, options: { version?: string } = {}): Promise<PipelineDescription> {
-    return describePipeline(this.backend, pipeline, { version: options.version });
+  describe(pipeline: string, options: { version?: string; signal?: AbortSignal } = {}): Promise<PipelineDescription> {
+    return describePipeline(this.backend, pipeline, { version: options.version, signal: options.signal });
   }
 
   /** Ends this client's waits. The runs go on. */

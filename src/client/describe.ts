@@ -14,6 +14,7 @@ interface DescribeOptions {
   taskQueue?: string;
   /** Default: it waits for a worker, and says so. */
   timeoutMs?: number;
+  signal?: AbortSignal;
 }
 
 /** Asks a worker what a pipeline takes. */
@@ -25,7 +26,7 @@ export async function describePipeline(
   const { version, event, taskQueue = backend.taskQueue, timeoutMs } = options;
   const { temporal } = backend;
   const workflowId = `${WORKFLOW.describe}-${randomUUID()}`;
-  const { signal, release } = backend.wait(undefined, timeoutMs ? undefined : new RunLink(backend, workflowId));
+  const { signal, release } = backend.wait(options.signal, timeoutMs ? undefined : new RunLink(backend, workflowId));
   const start = { workflowId, taskQueue, args: [id, { version }, event], workflowExecutionTimeout: timeoutMs };
   try {
     return await abortable(temporal, signal, () => temporal.workflow.execute(WORKFLOW.describe, start));

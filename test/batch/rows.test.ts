@@ -64,7 +64,13 @@ describe("a rows file", () => {
     ["customerId,total\na,1", {}, /names "amount". Line 1 has "customerId", "total"/],
     ["customerId,amount,Amount\na,1,2", {}, /two columns stand for "amount"/],
     ["text\na", { schema: z.string() }, /JSONL/],
-    ["[\n{}\n]", { name: "rows.json" }, /one JSON array/],
+    ["[\n{}\n]", { name: "rows.jsonl" }, /one JSON array.*ends in \.json/],
+    ['{\n"rows": []\n}', { name: "rows.json" }, /Make it an array/],
+    ['[\n{"a":1},\n{a:2}\n]', { name: "rows.json" }, /line 3: this is not JSON \(Unexpected "a"\)/],
+    ["[\n1,\n]", { name: "rows.json" }, /line 3: this is not JSON \(Unexpected RIGHT_BRACKET/],
+    ["// orders\n[\n1\n]", { name: "rows.json" }, /begins with a comment/],
+    ["[\n1\n]\n[2]", { name: "rows.json" }, /line 4: .*more after the array/],
+    ['[{"a":1},{"a"', { name: "rows.json" }, /cut short/],
     ["PK", { name: "rows.xlsx" }, /\.csv/],
   ])("is refused whole when no row could be read: %#", async (content, options, message) => {
     await expect(read(content, options)).rejects.toThrow(message);
@@ -99,6 +105,105 @@ describe("a rows file", () => {
       expect(lines.map((line) => line.text)).toEqual(texts);
       expect(lines[3].offset).toBe(length + 8);
     }
+  });
+});
+
+describe("a .json file", () => {
+  const json = { name: "rows.json" };
+
+  it("gives each item of its array with its line, and refuses a number too long to hold", async () => {
+    const content = '\ufeff[\r\n  {\r\n "a": [1]},\r\n\r\n{"id": 12345678901234567890}, null,\r7\n]\n';
+    expect(await read(Buffer.from(content, "utf16le"), json)).toEqual([
+      { row: 1, line: 2, input: { a: [1] } },
+      { row: 2, line: 5, problem: expect.stringContaining("too large") },
+      { row: 3, line: 5, input: null },
+      { row: 4, line: 6, input: 7 },
+    ]);
+  });
+
+  it("loses only the item that is in another encoding", async () => {
+    const content = Buffer.from('["Zo\xeb","b"]', "latin1");
+    expect(await read(content, json)).toMatchObject([{ remedy: "name-encoding" }, { input: "b" }]);
+    expect(await inputs(content, { ...json, encoding: "windows-1252" })).toEqual(["Zoë", "b"]);
+  });
+
+  it("gives what JSON.parse gives, wherever a read ends", async () => {
+    const folder = scratchFolder();
+    const text = fc.oneof(
+      fc.string({ unit: "binary" }),
+      fc.constantFrom("\ufeffa", "\ud800", "\udc00\u0001\\", "__proto__"),
+    );
+    const inAscii = (json) =>
+      json.replace(/[^\n -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    const { item } = fc.letrec((tie) => ({
+      item: fc.oneof({ maxDepth: 2 }, text, fc.integer(), fc.array(tie("item")), fc.dictionary(text, tie("item"))),
+    }));
+    await fc.assert(
+      fc.property(fc.array(item), fc.nat(40), fc.nat(2), async (items, before, indent) => {
+        const content =
+          " ".repeat(16_384 - before) + (indent === 1 ? inAscii : String)(JSON.stringify(items, null, indent));
+        const rows = await read(content, { ...json, folder });
+        expect(JSON.stringify(rows.map((row) => row.input))).toBe(JSON.stringify(items));
+      }),
+      { seed: 1, numRuns: 150 },
+    );
+  });
+
+  it.each([
+    ['{"a":1}\n{"a":2}', [{ a: 1 }, { a: 2 }]],
+    ["[1]\n[2]\n", [[1], [2]]],
+    ["[1,2]\n", [[1, 2]]],
+    ["[[1],[2]]", [[1], [2]]],
+  ])("may still hold JSON lines, even of lists: %j", async (content, rows) => {
+    expect(await inputs(content, { ...json, schema: z.array(z.int()) })).toEqual(rows);
+  });
+});
+
+describe("a column", () => {
+  const column = async (field, cells, options = {}) => {
+    const content = ["id,field", ...cells.map((cell) => `1,"${cell}"`)].join("\n");
+    const rows = await read(content, { schema: z.object({ id: z.int(), field }), ...options });
+    return rows.map((row) => row.input?.field ?? row.problem);
+  };
+
+  it.each([
+    [["1/2/2024", "31/12/2024", "3/4/2024"], ["2024-02-01", "2024-12-31", "2024-04-03"], z.iso.date()],
+    [["1/2/2024", "2024-12-31", "12/31/2024"], ["2024-01-02", "2024-12-31", "2024-12-31"], z.iso.date()],
+    [["1.2.2024", "12.31.2024"], ["2024-01-02", "2024-12-31"], z.iso.date()],
+    [["1,234", "1.234", "0,5"], [1.234, 1234, 0.5], z.number()],
+    [["1,234", "2.5"], [1234, 2.5], z.number()],
+    [["1,234", "1,000,000"], [1234, 1_000_000], z.int()],
+  ])("is settled for every row by one: %j", async (cells, values, field) => {
+    expect(await column(field, cells)).toEqual(values);
+  });
+
+  it.each([
+    [["1/2/2024", "5/5/2024", "31 Dec 2024", "2024-12-31", "31/2/2024"], z.iso.date()],
+    [["1,234", "7", "1,5"], z.int()],
+  ])("is not settled by cells that show nothing, or are wrong: %j", async (cells, field) => {
+    expect((await column(field, cells))[0]).toMatch(/could be/);
+  });
+
+  it("says nothing about its neighbour, and learns nothing from a row whose cells have slipped", async () => {
+    const schema = z.object({ a: z.number(), b: z.number() });
+    expect(await read("a;b\n1,5;1,234\n1;2,5;3", { schema })).toMatchObject([{ remedy: "name-decimal" }, { line: 3 }]);
+  });
+
+  it("that contradicts itself refuses what could be read both ways, and names both lines", async () => {
+    expect(await column(z.iso.date(), ["1/2/2024", "31/12/2024", "12/31/2024"])).toEqual([
+      '"1/2/2024" could be 2024-02-01 or 2024-01-02: the column has the day first in "31/12/2024" on line 3 and the month first in "12/31/2024" on line 4.',
+      "2024-12-31",
+      "2024-12-31",
+    ]);
+    expect(await column(z.number(), ["1.234", "1,5", "2.5"])).toEqual([
+      expect.stringMatching(/line 4.*line 3/),
+      1.5,
+      2.5,
+    ]);
+  });
+
+  it("gives way to an option", async () => {
+    expect(await column(z.number(), ["1,234", "1,5"], { decimal: "." })).toEqual([1234, '"1,5" is not a plain number']);
   });
 });
 

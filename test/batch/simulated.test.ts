@@ -1,6 +1,6 @@
 import { WorkflowNotFoundError } from "@temporalio/client";
 import { expect, it } from "vitest";
-import { openBatch } from "../../src/batch/index.js";
+import { runBatch } from "../../src/batch/index.js";
 import { scratchFolder } from "./scratch-folder.js";
 
 /** A client whose runs end at once. Each start takes the next of `answers`, and then goes by the kind of worker. */
@@ -25,12 +25,11 @@ function workers({ simulated = false, version = "1", answers = [] }) {
 
 function setUp() {
   const folder = scratchFolder();
-  const files = { pipeline: "p", rows: folder.write("rows.jsonl", '"a"\n'), out: folder.path("out.jsonl") };
+  const files = { rows: folder.write("rows.jsonl", '"a"\n'), out: folder.path("out.jsonl") };
   return {
     lines: () => folder.lines("out.jsonl"),
     async run({ client }, options = {}) {
-      await using batch = await openBatch(client, files);
-      return await batch.run(options);
+      return (await runBatch(client, "p", { ...files, ...options })).tally;
     },
   };
 }

@@ -1,4 +1,4 @@
-import { BatchError, type BatchOptions, type BatchRunOptions, openBatch, type Remedy } from "../../batch/index.js";
+import { type BatchOptions, type Remedy, runBatch } from "../../batch/index.js";
 import { connect } from "../../client/index.js";
 import { existingFile } from "../existing-file.js";
 import { EXIT } from "../exit-codes.js";
@@ -6,7 +6,7 @@ import { interruption } from "../interruption.js";
 import { BatchProgress } from "../terminal/batch-progress.js";
 import { oneLine } from "../terminal/plain-text.js";
 
-type Flags = Omit<BatchOptions, "pipeline" | "rows"> & Pick<BatchRunOptions, "concurrency" | "onNewVersion">;
+type Flags = Omit<BatchOptions, "rows" | "observer" | "advice" | "signal">;
 
 const ADVICE: Record<Remedy, string> = {
   "choose-results-file": "Choose another --out.",
@@ -23,17 +23,16 @@ const ADVICE: Record<Remedy, string> = {
 };
 
 export async function batch(pipeline: string, rows: string, flags: Flags): Promise<number> {
-  const { concurrency, onNewVersion, ...options } = flags;
   existingFile(rows);
   await using client = await connect({ onNoWorker: (message) => console.error(oneLine(message)) });
+  using observer = new BatchProgress(flags.out);
+  const signal = interruption();
   try {
-    await using opened = await openBatch(client, { ...options, pipeline, rows });
-    using observer = new BatchProgress(options.out);
-    const tally = await opened.run({ concurrency, onNewVersion, observer, advice: ADVICE, signal: interruption() });
+    const { tally } = await runBatch(client, pipeline, { ...flags, rows, observer, advice: ADVICE, signal });
     if (tally.left > 0) return EXIT.interrupted;
     return tally.failed > 0 ? EXIT.runFailed : EXIT.ok;
   } catch (error) {
-    if (!(error instanceof BatchError)) throw error;
-    throw new Error(`${error.message} ${ADVICE[error.remedy]}`, { cause: error });
+    if (signal.aborted && error === signal.reason) return EXIT.interrupted;
+    throw error;
   }
 }
