@@ -2,6 +2,7 @@
 // Usage: node scripts/check-recordings.mjs FOLDER
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { checkBatch } from "./recordings/batch.mjs";
 import { CASES as OPENAI_CASES } from "./recordings/cases.mjs";
 import { COMPATIBLE_CASES } from "./recordings/compatible-cases.mjs";
 import { replay } from "./recordings/replay.mjs";
@@ -42,6 +43,7 @@ if (folder && existsSync(folder)) {
     });
   }
   for (const [name, run] of shapeChecks(recordings)) await check(`shape  ${name}`, run);
+  await check("shape  batch/responses-batch", () => checkBatch(join(folder, "batch/responses-batch.json")));
 } else {
   await check("folder", () => fail(folder ? `There is no folder ${folder}.` : "Give the folder of recordings."));
 }

@@ -22,7 +22,7 @@ function* objectsIn(value, place) {
 const typeOf = (value) => (Array.isArray(value) ? "array" : typeof value);
 
 /** For each kind of object in the recordings: the types seen in each field, and the fields that it always has. */
-function learnShapes(values) {
+export function learnShapes(values) {
   const shapes = new Map();
   for (const [kind, object] of objectsIn(values, "body")) {
     const shape = shapes.get(kind) ?? { types: new Map(), always: Object.keys(object) };
@@ -36,7 +36,7 @@ function learnShapes(values) {
   return shapes;
 }
 
-function differences(values, shapes) {
+export function differences(values, shapes) {
   const found = new Set();
   for (const [kind, object] of objectsIn(values, "body")) {
     const shape = shapes.get(kind);

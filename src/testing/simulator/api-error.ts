@@ -13,6 +13,12 @@ export function badRequest(message: string, param?: string, code?: string): ApiE
   return new ApiError({ status: 400, message, param, code });
 }
 
+/** A reply function that throws is a mistake in a test. A 500 would be retried, and hide it. */
+export function errorDetails(error: unknown): HttpError {
+  if (error instanceof ApiError) return error.details;
+  return { status: 400, code: "simulator_error", message: `The simulator could not answer: ${error}` };
+}
+
 const KNOWN_CODES: Record<string, Omit<HttpError, "code">> = {
   insufficient_quota: { status: 429, type: "insufficient_quota", message: "You exceeded your current quota." },
   rate_limit_exceeded: { status: 429, type: "requests", message: "Rate limit reached. Try again shortly." },

@@ -88,8 +88,9 @@ export class ChatCompletion implements Writer {
   }
 
   private envelope(object: string): object {
-    const { id, model } = this.generation.entry;
-    return { id, object, created: this.created, model, service_tier: "default", system_fingerprint: "fp_simulated" };
+    const { id, model, tier } = this.generation.entry;
+    const service_tier = tier === "batch" ? "default" : tier;
+    return { id, object, created: this.created, model, service_tier, system_fingerprint: "fp_simulated" };
   }
 
   private finishReason(): string {

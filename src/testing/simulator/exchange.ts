@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
-import { json } from "node:stream/consumers";
+import { buffer, json } from "node:stream/consumers";
 import { encode } from "eventsource-encoder";
 import { z } from "zod";
 import { badRequest, errorBody, parseBody } from "./api-error.js";
@@ -27,6 +27,23 @@ export class Exchange {
     this.headers = request.headers;
   }
 
+  /** Empty if the request has none. */
+  get apiKey(): string {
+    return String(this.headers["api-key"] ?? /^Bearer (.+)$/i.exec(this.headers.authorization ?? "")?.[1] ?? "");
+  }
+
+  get query(): URLSearchParams {
+    return new URLSearchParams(this.request.url?.split("?")[1]);
+  }
+
+  async readForm(): Promise<Record<string, unknown>> {
+    const headers = { "content-type": this.headers["content-type"] ?? "" };
+    const form = await new Response(await buffer(this.request), { headers }).formData().catch(() => {
+      throw badRequest("The body of the request is not a multipart form.");
+    });
+    return Object.fromEntries(form);
+  }
+
   async readBody(): Promise<void> {
     const body = await json(this.request).catch(() => {
       throw badRequest("The body of the request is not valid JSON.");
@@ -51,6 +68,11 @@ export class Exchange {
   json(body: unknown): void {
     this.head(200, { "content-type": "application/json" });
     this.response.end(JSON.stringify(body));
+  }
+
+  bytes(content: Buffer): void {
+    this.head(200, { "content-type": "application/octet-stream" });
+    this.response.end(content);
   }
 
   fail(error: HttpError): void {

@@ -7,6 +7,10 @@ export interface LedgerEntry {
   id: string;
   model: string;
   request: SimulatedRequest;
+  /** The price: `batch`, or the `service_tier` that was asked for, or `default`. */
+  tier: string;
+  /** For a line of a batch, which is entered only once it is answered. */
+  batch?: { id: string; customId: string };
   /** A foreground response whose caller left is `cancelled`. */
   status: Status;
   /** The answer so far, without commentary, reasoning, refusals or tool calls. */
@@ -23,8 +27,18 @@ export interface LedgerEntry {
 
 /** One HTTP request, whether it was accepted or not. */
 export interface RequestRecord {
-  kind: "create" | "stream" | "poll" | "cancel" | "chat" | "embeddings";
+  kind:
+    | "create"
+    | "stream"
+    | "poll"
+    | "cancel"
+    | "chat"
+    | "embeddings"
+    | `file-${"upload" | "list" | "get" | "content" | "delete"}`
+    | `batch-${"create" | "list" | "get" | "cancel"}`;
   responseId?: string;
+  /** The id of the file or batch. */
+  objectId?: string;
   /** The HTTP status, or 0 while none has been sent. */
   status: number;
   /** The cursor of a resumed stream. */
@@ -58,6 +72,11 @@ export class Ledger {
 
   record(request: RequestRecord): void {
     if (this.requests.push(request) > this.keep) this.requests.shift();
+  }
+
+  addFinished(entry: LedgerEntry): void {
+    this.entries.push(entry);
+    this.finish(entry);
   }
 
   finish(entry: LedgerEntry): void {

@@ -43,6 +43,37 @@ export interface Faults {
   endEvery?: number;
   /** Milliseconds for which a response goes on generating after it is cancelled. */
   cancelLagMs?: number;
+  batch?: BatchFaults;
   /** Refuses any request for which it returns an error, also polls and cancels. */
   httpError?: (request: RequestRecord) => HttpError | undefined;
+}
+
+/** How the Files and Batches APIs misbehave, or take their time. */
+export interface BatchFaults {
+  /** Milliseconds for which a new batch is missing from the list. */
+  listLagMs?: number;
+  /** What becomes of the reply to a submission, whose batch runs all the same: it is lost, or held back. */
+  submission?: (batch: { id: string }) => Pick<Reply, "dropBeforeId" | "holdId"> | undefined;
+  /** Milliseconds in `validating`. Default 0. */
+  validatingMs?: number;
+  /** A new batch stays `validating` until this settles. */
+  holdValidation?: Promise<unknown>;
+  /** Milliseconds in `finalizing`. Default 0. */
+  finalizingMs?: number;
+  /** Milliseconds until a new batch expires. Default 24 hours. */
+  windowMs?: number;
+  /** Milliseconds in `cancelling`. Default 0. */
+  cancelLagMs?: number;
+  /** Lines that a cancel left unanswered are in neither file. */
+  omitCancelled?: boolean;
+  /** The cap on the tokens of one key's open batches of one model, at four characters of a line's body a token. */
+  queuedTokens?: number;
+  /** A batch of one of these fails with `model_not_found`. */
+  unknownModels?: string[];
+  /** A line for whose body this is true fails its whole batch. */
+  invalidLine?: (body: Record<string, unknown>) => boolean;
+  /** Default 50,000. */
+  maxLines?: number;
+  /** The largest upload. Default 200 MB. */
+  maxBytes?: number;
 }

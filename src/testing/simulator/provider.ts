@@ -1,6 +1,8 @@
 import { ApiError, badRequest } from "./api-error.js";
+import type { Batch } from "./batch.js";
 import { describePrompt, type Prompt } from "./conversation.js";
 import type { Exchange } from "./exchange.js";
+import { FileStore } from "./file-store.js";
 import { Generation } from "./generation.js";
 import { Ledger, type LedgerEntry } from "./ledger.js";
 import type { Faults, SimulatorOptions } from "./options.js";
@@ -25,9 +27,13 @@ function checkSchemas({ format, tools }: Prompt): void {
   }
 }
 
+const liveTier = (asked: unknown): string => (typeof asked === "string" && asked !== "auto" ? asked : "default");
+
 /** The state behind every endpoint, and the one path by which a request is accepted and billed. */
 export class Provider {
   readonly responses = new Map<string, StoredResponse>();
+  readonly files = new FileStore();
+  readonly batches: Batch[] = [];
   readonly ledger: Ledger;
   readonly oneShotReplies: (Reply | string)[] = [];
   responder: Responder | Reply | string | undefined;
@@ -45,23 +51,8 @@ export class Provider {
   async accept(prompt: Prompt, idPrefix: string, exchange: Exchange): Promise<Generation> {
     checkSchemas(prompt);
     const request = { ...describePrompt(prompt), body: exchange.body, headers: exchange.headers };
-    const reply = await this.replyTo(request);
-    if (this.closed) throw new ApiError({ status: 503 });
-    if (reply.httpError) throw new ApiError(reply.httpError);
-    const script = writeScript(reply, prompt);
-    const entry: LedgerEntry = {
-      id: newId(idPrefix),
-      model: prompt.model,
-      request,
-      status: prompt.background ? "queued" : "in_progress",
-      text: "",
-      chunks: [],
-      reasoningChunks: [],
-      chunkTimes: [],
-      usage: { ...this.cache.bill(prompt), output: 0, reasoning: 0 },
-      cancelRequests: 0,
-    };
-    const generation = new Generation(entry, script, reply, this.options);
+    const generation = await this.generate(prompt, idPrefix, request, liveTier(exchange.body.service_tier));
+    const { entry } = generation;
     exchange.record.responseId = entry.id;
     this.ledger.entries.push(entry);
     this.running.add(generation);
@@ -72,9 +63,42 @@ export class Provider {
     return generation;
   }
 
+  /** For a line of a batch, which is outside the live limits. The batch puts it in the ledger. */
+  acceptLine(prompt: Prompt, idPrefix: string, sent: Pick<SimulatedRequest, "body" | "headers">): Promise<Generation> {
+    checkSchemas(prompt);
+    return this.generate(prompt, idPrefix, { ...describePrompt(prompt), ...sent }, "batch");
+  }
+
   close(): void {
     this.closed = true;
+    for (const batch of this.batches) batch.expire();
     for (const generation of this.running) generation.cancel();
+  }
+
+  private async generate(
+    prompt: Prompt,
+    idPrefix: string,
+    request: SimulatedRequest,
+    tier: string,
+  ): Promise<Generation> {
+    const reply = await this.replyTo(request);
+    if (this.closed) throw new ApiError({ status: 503 });
+    if (reply.httpError) throw new ApiError(reply.httpError);
+    const script = writeScript(reply, prompt);
+    const entry: LedgerEntry = {
+      id: newId(idPrefix),
+      model: prompt.model,
+      request,
+      tier,
+      status: prompt.background ? "queued" : "in_progress",
+      text: "",
+      chunks: [],
+      reasoningChunks: [],
+      chunkTimes: [],
+      usage: { ...this.cache.bill(prompt), output: 0, reasoning: 0 },
+      cancelRequests: 0,
+    };
+    return new Generation(entry, script, reply, this.options);
   }
 
   private async replyTo(request: SimulatedRequest): Promise<Reply> {

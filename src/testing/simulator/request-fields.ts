@@ -16,6 +16,9 @@ export const role = z
   .enum(["system", "developer", "user", "assistant"])
   .transform((given) => (given === "developer" ? "system" : given));
 
+/** How long a file may be kept: from an hour to 30 days. */
+export const lifeSeconds = z.int().min(3_600).max(2_592_000);
+
 /** The fields that Responses and Chat Completions have in common. */
 export const sharedFields = {
   model: z.string().min(1),

@@ -127,7 +127,6 @@ export function echoedSettings(body: ResponsesBody): Record<string, unknown> {
     prompt_cache_key: null,
     prompt_cache_retention: null,
     safety_identifier: null,
-    service_tier: "default",
     store: true,
     temperature: 1,
     tool_choice: "auto",

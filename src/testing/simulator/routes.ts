@@ -1,8 +1,10 @@
-import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
-import { ApiError } from "./api-error.js";
+import type { IncomingMessage } from "node:http";
+import { ApiError, errorDetails } from "./api-error.js";
+import { cancelBatch, createBatch, getBatch, listBatches } from "./batches-api.js";
 import { createChatCompletion } from "./chat-api.js";
 import { createEmbeddings } from "./embeddings-api.js";
 import type { Exchange } from "./exchange.js";
+import { deleteFile, getFile, listFiles, readFile, uploadFile } from "./files-api.js";
 import { now, type RequestRecord } from "./ledger.js";
 import type { Provider } from "./provider.js";
 import { cancelResponse, createResponse, pollResponse, resumeStream } from "./responses-api.js";
@@ -16,6 +18,15 @@ const HANDLERS: Record<Kind, (provider: Provider, exchange: Exchange) => void | 
   cancel: cancelResponse,
   chat: createChatCompletion,
   embeddings: createEmbeddings,
+  "file-upload": uploadFile,
+  "file-list": listFiles,
+  "file-get": getFile,
+  "file-content": readFile,
+  "file-delete": deleteFile,
+  "batch-create": createBatch,
+  "batch-list": listBatches,
+  "batch-get": getBatch,
+  "batch-cancel": cancelBatch,
 };
 
 /** Only the end of a path counts, so Azure's `/openai/…` prefixes work beside `/v1`. */
@@ -25,6 +36,15 @@ const ROUTES: [RegExp, Kind][] = [
   [/^POST .*\/responses\/([^/]+)\/cancel$/, "cancel"],
   [/^POST .*\/chat\/completions$/, "chat"],
   [/^POST .*\/embeddings$/, "embeddings"],
+  [/^POST .*\/files$/, "file-upload"],
+  [/^GET .*\/files$/, "file-list"],
+  [/^GET .*\/files\/([^/]+)$/, "file-get"],
+  [/^GET .*\/files\/([^/]+)\/content$/, "file-content"],
+  [/^DELETE .*\/files\/([^/]+)$/, "file-delete"],
+  [/^POST .*\/batches$/, "batch-create"],
+  [/^GET .*\/batches$/, "batch-list"],
+  [/^GET .*\/batches\/([^/]+)$/, "batch-get"],
+  [/^POST .*\/batches\/([^/]+)\/cancel$/, "batch-cancel"],
 ];
 
 /** `undefined` if the simulator has no such endpoint. */
@@ -36,7 +56,7 @@ export function identify({ method, url = "" }: IncomingMessage): RequestRecord |
     if (!match) continue;
     return {
       kind: kind === "poll" && query.get("stream") === "true" ? "stream" : kind,
-      ...(match[1] && { responseId: match[1] }),
+      ...(match[1] && { [/^(file|batch)-/.test(kind) ? "objectId" : "responseId"]: match[1] }),
       ...(query.has("starting_after") && { startingAfter: Number(query.get("starting_after")) }),
       status: 0,
       at: now(),
@@ -45,8 +65,7 @@ export function identify({ method, url = "" }: IncomingMessage): RequestRecord |
   return undefined;
 }
 
-function authenticate(headers: IncomingHttpHeaders, expected: string | undefined): void {
-  const key = headers["api-key"] ?? /^Bearer (.+)$/i.exec(headers.authorization ?? "")?.[1];
+function authenticate(key: string, expected: string | undefined): void {
   if (!key) throw new ApiError({ status: 401, message: "No API key was provided." });
   if (expected !== undefined && key !== expected) throw new ApiError({ status: 401, code: "invalid_api_key" });
 }
@@ -54,13 +73,11 @@ function authenticate(headers: IncomingHttpHeaders, expected: string | undefined
 export async function serve(provider: Provider, exchange: Exchange): Promise<void> {
   provider.ledger.record(exchange.record);
   try {
-    authenticate(exchange.headers, provider.options.apiKey);
+    authenticate(exchange.apiKey, provider.options.apiKey);
     const refusal = provider.faults.httpError?.(exchange.record);
     if (refusal) throw new ApiError(refusal);
     await HANDLERS[exchange.record.kind](provider, exchange);
   } catch (error) {
-    // A reply function that throws is a mistake in a test. A 500 would be retried, and hide it.
-    const mistake = { status: 400, code: "simulator_error", message: `The simulator could not answer: ${error}` };
-    exchange.fail(error instanceof ApiError ? error.details : mistake);
+    exchange.fail(errorDetails(error));
   }
 }

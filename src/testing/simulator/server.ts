@@ -2,7 +2,9 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { errorBody } from "./api-error.js";
+import type { SimulatedBatch } from "./batch.js";
 import { Exchange } from "./exchange.js";
+import type { SimulatedFile } from "./file-store.js";
 import type { LedgerEntry, RequestRecord } from "./ledger.js";
 import type { Faults, SimulatorOptions } from "./options.js";
 import { Provider } from "./provider.js";
@@ -15,6 +17,10 @@ export interface Simulator extends AsyncDisposable {
   /** Every response and chat completion that was billed, oldest first. */
   readonly ledger: LedgerEntry[];
   readonly requests: RequestRecord[];
+  /** Every batch that was submitted, oldest first. */
+  readonly batches: readonly SimulatedBatch[];
+  /** The files that have not been deleted, by id. */
+  readonly files: ReadonlyMap<string, SimulatedFile>;
   faults: Faults;
   /** Sets how requests are answered. With no argument, the default answer is back. */
   reply(responder?: Responder | Reply | string): void;
@@ -61,6 +67,8 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     url: `http://127.0.0.1:${port}/v1`,
     ledger: provider.ledger.entries,
     requests: provider.ledger.requests,
+    batches: provider.batches,
+    files: provider.files.files,
     get faults() {
       return provider.faults;
     },

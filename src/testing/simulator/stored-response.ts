@@ -50,6 +50,7 @@ export class StoredResponse implements Writer {
       error: error ? { code: error.code, message: errorBody(error).message } : null,
       incomplete_details: status === "incomplete" ? { reason: script.incomplete } : null,
       ...this.settings,
+      service_tier: entry.tier === "batch" ? "default" : entry.tier,
       output: answered ? this.output : noOutput,
       usage: answered
         ? {
