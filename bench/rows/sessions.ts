@@ -56,34 +56,45 @@ export const firstWord: Row = {
 };
 
 /**
- * What a turn costs, as the mean over all the turns of the workflow that ran it. Each thereby bears its share of that
- * workflow's history, with the state that continuing as new carries in and out.
+ * What a turn costs. Its time is the mean of those within `reach` of it. Its history is the mean over the workflow that
+ * ran it, so that it bears its share of the state that continuing as new carries in and out.
  */
-async function costAround(client: SessionClient, turns: TimedTurn[], number: number) {
+async function costAround(client: SessionClient, turns: TimedTurn[], number: number, reach: number) {
   const parent = turns[number - 1]?.parent;
   if (!parent) throw new Error(`There was no turn ${number}.`);
+  const mean = (some: TimedTurn[], field: "ms" | "runBytes") =>
+    some.reduce((sum, turn) => sum + turn[field], 0) / some.length;
   const siblings = turns.filter((turn) => turn.parent.runId === parent.runId);
-  const mean = (field: "ms" | "runBytes") => siblings.reduce((sum, turn) => sum + turn[field], 0) / siblings.length;
   const sessionBytes = (await client.call("historyBytes", parent)) / siblings.length;
-  return { ms: mean("ms"), sessionBytes, bytes: mean("runBytes") + sessionBytes };
+  const ms = mean(turns.slice(number - reach, number + reach), "ms");
+  return { ms, sessionBytes, bytes: mean(siblings, "runBytes") + sessionBytes };
 }
 
-/** Short messages and instant answers, under a history budget that is full before the early turn. */
+function isPast(turns: TimedTurn[], number: number, reach: number): boolean {
+  return turns.length >= number + reach && turns.at(-1)?.parent.runId !== turns[number - 1]?.parent.runId;
+}
+
+/**
+ * Short messages and instant answers, under a history budget that is full before the early turn. That turn is a second
+ * session's, which alternates with the long one, so that both meet the same worker and the same load.
+ */
 export const longSession: Row = {
   contenders: ["restage"],
   measure: (_, quick) =>
     withSessionClient(async (client) => {
-      const [early, late] = quick ? [5, 80] : [50, 1_000];
+      const [early, late, reach] = quick ? [5, 70, 2] : [50, 1_000, 28];
       const figures: Figures = {};
       for (const [chat, title] of Object.entries(CHATS)) {
         const turnIn = (sessionId: string) => client.call("turn", chat, sessionId, { tag: "long", chunks: 40 });
-        // A cold worker would make the early turns look slow.
-        for (let turn = 0; turn < early; turn++) await turnIn("warm-up");
-        const turns: TimedTurn[] = [];
-        while (turns.length < late || turns.at(-1)?.parent.runId === turns[late - 1]?.parent.runId) {
-          turns.push(await turnIn("long"));
+        const young: TimedTurn[] = [];
+        const old: TimedTurn[] = [];
+        while (old.length < late - early) old.push(await turnIn("old"));
+        while (!isPast(young, early, reach) || !isPast(old, late, reach)) {
+          young.push(await turnIn("young"));
+          old.push(await turnIn("old"));
         }
-        const [first, last] = [await costAround(client, turns, early), await costAround(client, turns, late)];
+        const first = await costAround(client, young, early, reach);
+        const last = await costAround(client, old, late, reach);
         for (const [number, cost] of [[early, first] as const, [late, last] as const]) {
           figures[`${title}, turn ${number}: time (ms)`] = cost.ms;
           figures[`${title}, turn ${number}: history (bytes)`] = cost.bytes;
