@@ -2,7 +2,7 @@ import type { Model } from "../src/models/model.js";
 import { childPipelines } from "../src/pipeline/children.js";
 import type { Pipeline } from "../src/pipeline/definition.js";
 import { isPipeline } from "../src/pipeline/pipeline.js";
-import { undoActivity } from "../src/protocol/wire.js";
+import { RESERVED_PREFIX, undoActivity } from "../src/protocol/wire.js";
 
 /** The pipelines that a worker serves, in every version, with the pipelines that they run as children. */
 export class Catalogue {
@@ -37,7 +37,10 @@ export class Catalogue {
 
   /** Says that `what` is missing, and what is here. */
   explainMissing(what: string, taskQueue: string): string {
-    const served = [...this.versions.values()].flat().map(({ id, version }) => `"${id}" version ${version}`);
+    const served = [...this.versions.values()]
+      .flat()
+      .filter(({ id }) => !id.startsWith(RESERVED_PREFIX))
+      .map(({ id, version }) => `"${id}" version ${version}`);
     return `no worker on task queue "${taskQueue}" has ${what}. The last one asked serves ${served.join(", ")}. Check the name, or start a worker that exports it.`;
   }
 

@@ -19,9 +19,13 @@ const REREAD_MS = 1_500;
 export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise<TurnOutcome | null> {
   const { client, info } = Context.current();
   const reader = new TurnReader();
+  let scope: string | undefined;
   try {
     for await (const readings of readRun(client, { workflowId: args.runId }, { skips: isMissingPayload })) {
-      for (const reading of readings) if ("entry" in reading) reader.take(reading.entry, reading.at);
+      for (const reading of readings) {
+        if ("entry" in reading) reader.take(reading.entry, reading.at);
+        else if ("start" in reading) scope = reading.start.scope;
+      }
     }
   } catch (error) {
     if (!(error instanceof WorkflowNotFoundError)) throw error;
@@ -32,7 +36,7 @@ export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise
     throw new Requeue("turn_open", "The turn has not ended yet.");
   }
   if (reader.status === "stopped") await rereadStoppedText(worker, args, reader);
-  const outcome = reader.outcome(args.room);
+  const outcome = { ...reader.outcome(args.room), scope };
   return info.isLocal && jsonBytes(outcome) > MAX_LOCAL_BYTES ? null : outcome;
 }
 

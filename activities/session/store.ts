@@ -35,7 +35,8 @@ export async function lookUp(worker: WorkerState, args: LookUpArgs): Promise<Loo
   const run = args.runId === undefined ? undefined : Context.current().client.workflow.getHandle(args.runId);
   const hasClosed = run && (await run.describe()).status.name !== "RUNNING";
   const stored = store && (await inStore(() => readStore(store, args)));
-  return { hasStore: store !== undefined, payloadLimit: worker.payloadLimit, hasClosed, ...stored };
+  const { screensMessages } = pipeline;
+  return { hasStore: store !== undefined, screensMessages, payloadLimit: worker.payloadLimit, hasClosed, ...stored };
 }
 
 async function readStore(store: SessionStore, args: LookUpArgs): Promise<Pick<LookedUp, "earlier" | "restored">> {

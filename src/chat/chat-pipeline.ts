@@ -26,6 +26,8 @@ export interface ChatPipelineOptions extends ModelStageOptions {
 /** A stage that answers the turn itself skips the router and the model. */
 const UNLESS_ANSWERED = { onError: "fail" } as const;
 
+const BUILT_IN_STAGES = ["rules", "cachedTools", "retrieve", "dedupe", "compress", "historyBudget", "alignCache"];
+
 /** A pipeline for one turn of a conversation: the stages in order, then the router, then the model and its tools. */
 export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline<ChatInput, ChatResponse> {
   const { version, system, stages = [], store, ...ofModel } = options;
@@ -56,7 +58,8 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
   const chat = pipeline(id, { version, input: request, output: response });
   // These functions only wrap what users configured, so their source does not show whether a new version changed that.
   for (const each of chat.stages.values()) if (each.kind === "task") each.source = undefined;
-  return { ...chat, plan: { ...chat.plan, answerStage: reply.id }, sessionStore: store };
+  const screensMessages = stages.some(({ name }) => !BUILT_IN_STAGES.includes(name));
+  return { ...chat, plan: { ...chat.plan, answerStage: reply.id }, sessionStore: store, screensMessages };
 }
 
 /** As a stage, the text is recorded once for each turn, and is counted and cached like any static message. */

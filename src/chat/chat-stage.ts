@@ -14,9 +14,12 @@ export interface ChatStageContext extends TagsContext {
   begunInFormat1?: boolean;
 }
 
-/** Fields that replace the request's, and an `answer` if the turn ends here. Nothing means the request as it is now. */
+/**
+ * Fields that replace the request's, and an `answer` if the turn ends here. Nothing means the request as it is now.
+ * An answer may be a refusal, so its question is kept from the model in later turns too, unless `remember` is set.
+ */
 // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
-export type ChatStageResult = (Partial<ChatRequest> & { answer?: string }) | undefined | void;
+export type ChatStageResult = (Partial<ChatRequest> & { answer?: string; remember?: boolean }) | undefined | void;
 
 /** The request is the function's own copy, which it may change in place. */
 export type ChatStageFunction = (

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { canonicalJson } from "../protocol/canonical-json.js";
 import type { ChatMessage, ChatRequest, ChatToolCall, Chunk, JsonValue } from "./request.js";
 
 /** A new list in terms of the old one: runs of old items (`end` is exclusive), and new items. */
@@ -16,6 +17,8 @@ export interface ChatPatch {
   removedMetadata?: string[];
   /** The stage answered the turn. */
   answer?: string;
+  /** With `answer`: later turns send the question and that answer to the model. */
+  remember?: boolean;
 }
 
 export function diffRequest(before: ChatRequest, after: ChatRequest): ChatPatch {
@@ -53,13 +56,13 @@ export function applyPatch(request: ChatRequest, patch: ChatPatch): ChatRequest 
 /** Undefined when the lists are equal. */
 function diffList<T>(before: T[], after: T[]): ListPatch<T> | undefined {
   if (isDeepStrictEqual(before, after)) return undefined;
-  const oldKeys = before.map((item) => JSON.stringify(item));
+  const oldKeys = before.map((item) => canonicalJson(item));
   const firstIndex = new Map<string, number>();
   for (const [index, key] of oldKeys.entries()) if (!firstIndex.has(key)) firstIndex.set(key, index);
 
   const patch: ListPatch<T> = [];
   for (const item of after) {
-    const key = JSON.stringify(item);
+    const key = canonicalJson(item);
     const start = firstIndex.get(key);
     const last = patch.at(-1);
     if (last && "end" in last && oldKeys[last.end] === key) last.end++;

@@ -12,7 +12,7 @@ export function responseOf(
   needs: TurnValues & { reply?: Reply; route?: Route },
   report: StageReport | undefined,
 ): ChatResponse {
-  const { request, answer } = turnOf(needs);
+  const { request, answer, remember } = turnOf(needs);
   const reply = answer ?? needs.reply;
   if (reply === undefined) {
     // Only a plan of format 1 comes here after the model has failed.
@@ -27,7 +27,10 @@ export function responseOf(
     { role: "assistant", content },
   ];
   const common = { content, messages, metadata: { ...request.metadata, ...needs.route?.metadata } };
-  if (answer !== undefined) return { ...common, modelUsed: "short_circuit", shortCircuited: true, usage: NO_USAGE };
+  if (answer !== undefined) {
+    const added = remember ? messages : [];
+    return { ...common, messages: added, modelUsed: "short_circuit", shortCircuited: true, usage: NO_USAGE };
+  }
   const { model: modelUsed = "unnamed_client", usage = NO_USAGE, reasoning, citations } = report ?? {};
   return { ...common, modelUsed, shortCircuited: false, usage, reasoning, citations };
 }

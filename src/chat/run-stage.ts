@@ -10,17 +10,17 @@ import { withTimeLimit } from "./time-limit.js";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-const resultSchema = chatRequestSchema.extend({ answer: z.string().optional() });
+const resultSchema = chatRequestSchema.extend({ answer: z.string().optional(), remember: z.boolean().optional() });
 
 /** Runs a stage on a copy of the request, and returns what it changed. */
 export async function runStage(stage: ChatStage, request: ChatRequest, context: ChatStageContext): Promise<ChatPatch> {
   try {
     const copy = chatRequestSchema.parse(request);
-    const { answer, ...next } = checkResult(
+    const { answer, remember, ...next } = checkResult(
       copy,
       await (stage.failOpen ? runInTime(stage, copy, context) : stage.run(copy, context)),
     );
-    return { ...diffRequest(request, next), ...(answer !== undefined && { answer }) };
+    return { ...diffRequest(request, next), ...(answer !== undefined && { answer, ...(remember && { remember }) }) };
   } catch (error) {
     context.signal.throwIfAborted();
     if (stage.failOpen) {

@@ -10,13 +10,13 @@ export type TurnValues = { request: ChatRequest; [patch: `patch${number}`]: Chat
 export function turnOf(
   values: TurnValues,
   patches = Number.POSITIVE_INFINITY,
-): { request: ChatRequest; answer?: string } {
+): { request: ChatRequest } & Pick<ChatPatch, "answer" | "remember"> {
   let request = withoutRepeatedQuery(values.request);
   for (let position = 0; ; position++) {
     const patch = values[`patch${position}`];
     if (!patch || position === patches) return { request };
     request = applyPatch(request, patch);
-    if (patch.answer !== undefined) return { request, answer: patch.answer };
+    if (patch.answer !== undefined) return { request, answer: patch.answer, remember: patch.remember };
   }
 }
 

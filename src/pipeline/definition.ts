@@ -75,6 +75,8 @@ export interface Pipeline<Given = unknown, Output = unknown> {
   readonly plan: Plan;
   /** For a chat pipeline: where its sessions are kept. Default: in Temporal. */
   readonly sessionStore?: SessionStore;
+  /** For a chat pipeline: whether it has stages of the user's own, which may refuse a message. */
+  readonly screensMessages?: boolean;
   /** Carries the types, and is never set. */
   readonly types?: { given: Given; output: Output };
 }

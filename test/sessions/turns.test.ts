@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { input, pipeline, pipelineTool, StageError, stage, toolContent } from "restage";
 import { chatStage, rules } from "restage/chat";
 import { expect } from "vitest";
+import { z } from "zod";
 import { test } from "../support/rig.js";
 import { collect, latch, until, watch } from "../support/watch.js";
 import { agent, answered, call, define, holdNextAnswer, lines, sent, serveAgent } from "./agent.js";
@@ -224,4 +226,87 @@ test("a session outlives a kill and a deploy, and a stop keeps what only the pro
   ]);
   expect(rig.effects()).toEqual(["refund"]);
   expect(rig.sim.ledger.map(({ status }) => status)).toEqual(["completed", "cancelled", "completed"]);
+});
+
+test("a call that a regeneration repeats keeps its key, unless it has been undone", async ({ rig }) => {
+  const keys = [];
+  const effects = [];
+  const pay = define("pay", (_, { idempotencyKey }) => {
+    if (keys.push(idempotencyKey) === 1) throw new StageError("The gateway timed out.");
+    return "Paid.";
+  });
+  const book = stage("book", {
+    run: (_, { idempotencyKey }) => effects.push(idempotencyKey) && "Booked.",
+    undo: () => effects.push("undone"),
+  });
+  const booking = pipeline("booking", { version: "1", input: input(z.object({})), output: book });
+  const { session } = await serveAgent(rig, { tools: [pay, pipelineTool(booking, { description: "" })] });
+  const calls = { toolCalls: [call("pay"), call("booking")] };
+  rig.sim.next(calls, { httpError: { status: 400 } }, calls, "Done.");
+  await expect(answered(session.send("Go"))).rejects.toThrow();
+  await answered(session.regenerate());
+
+  expect(sent(rig.sim.ledger[1]).at(-1)).toMatch(/has been undone/);
+  expect(keys).toEqual([keys[0], keys[0]]);
+  expect([effects.length, effects[1], new Set(effects).size]).toEqual([3, "undone", 3]);
+  const billed = rig.sim.ledger.reduce((sum, { usage }) => sum + usage.input, 0);
+  expect((await session.turns())[0].usage.input).toBe(billed);
+});
+
+test("a message that a stage refused, or never got to see, is not sent to the model later", async ({ rig }) => {
+  const screen = ({ query }) => {
+    if (query === "throws") throw new Error("No.");
+    return query === "refused" ? { answer: "No." } : query === "known" ? { answer: "Yes.", remember: true } : undefined;
+  };
+  const { session } = await serveAgent(rig, { stages: [chatStage("screen", screen, { local: true })] });
+  for (const text of ["refused", "throws", "known"]) await answered(session.send(text)).catch(() => {});
+  const held = holdNextAnswer(rig);
+  await session.send("one");
+  await held.reached();
+  await session.send("unseen");
+  await answered(session.send("two", { ifBusy: "interrupt" }));
+  expect(sent(rig.sim.ledger[1])).toEqual([
+    "user: known",
+    "assistant: Yes.",
+    "user: one",
+    "assistant: w0 w1 w2 ",
+    "user: two",
+  ]);
+  expect((await session.turns()).map(({ withheld }) => withheld === true)).toEqual([
+    true,
+    true,
+    false,
+    false,
+    true,
+    false,
+  ]);
+});
+
+test("a stage copies no tool result, so a session with images goes on", async ({ rig }) => {
+  const image = () => toolContent({ data: new Uint8Array(800_000), mediaType: "image/png" });
+  const { session } = await serveAgent(rig, { system: "Be brief.", tools: [define("draw", image)] });
+  rig.sim.next({ toolCalls: [call("draw")] });
+  await answered(session.send("Draw"));
+  expect((await answered(session.send("Thanks"))).content).toBe("Re: Thanks");
+});
+
+test("a cancel of the workflow only stops the turn, and an overtaken regeneration is cancelled", async ({ rig }) => {
+  const { session } = await serveAgent(rig);
+  const held = holdNextAnswer(rig);
+  const first = await session.send("one");
+  await held.reached();
+  await rig.client.temporal.workflow.getHandle(`restage:session/agent/${session.id}`).cancel();
+  await expect(first.result()).rejects.toMatchObject({ code: "cancelled" });
+
+  const runs = await Promise.all([1, 2, 3, 4].map(() => session.regenerate()));
+  const endings = await Promise.all(
+    runs.map((run) =>
+      answered(run).then(
+        () => "completed",
+        ({ code }) => code,
+      ),
+    ),
+  );
+  expect(endings.filter((ending) => ending !== "cancelled" && ending !== "completed")).toEqual([]);
+  expect(lines(await session.messages())).toEqual(["user: one", "assistant: Re: one"]);
 });

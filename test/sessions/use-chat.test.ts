@@ -30,7 +30,7 @@ describe.each([6, 7] as const)("version %i of the AI SDK", (version) => {
       {
         reasoning: "Hmm.",
         text: "One moment.",
-        toolCalls: [call("track", { order: "7" }), call("secret", { order: "x9" })],
+        toolCalls: [call("track", { order: "7" }), call("secret", { order: "hidden-order" })],
       },
       { text: "On day 3.", citations: [{ url: "https://example.com/a" }] },
       "On the third.",
@@ -52,7 +52,7 @@ describe.each([6, 7] as const)("version %i of the AI SDK", (version) => {
     await again.chat.resumeStream();
     expect(again.shown()).toEqual([...page.shown().slice(0, 3), "assistant: pong"]);
     expect(again.chat.messages.map(({ id }) => id)).toEqual(page.chat.messages.map(({ id }) => id));
-    expect(page.wire()).not.toMatch(/secret|margin|x9|Private|resp_/);
+    expect(page.wire()).not.toMatch(/secret|margin|hidden-order|Private|resp_/);
     expect(rig.sim.ledger).toHaveLength(3);
   });
 
@@ -104,7 +104,7 @@ describe.each([6, 7] as const)("version %i of the AI SDK", (version) => {
     await expect.poll(page.shown).toEqual(expected);
     expect((await page.request("/chat/stop", { method: "POST" })).status).toBe(204);
     await resumed;
-    expect(page.chat.status).toBe("ready");
+    expect([page.chat.status, page.chat.lastMessage.metadata]).toEqual(["ready", { status: "stopped" }]);
     expect((await page.reload()).shown()).toEqual(expected);
     expect(rig.sim.ledger.map(({ status }) => status)).toEqual(["cancelled"]);
   });
@@ -167,7 +167,7 @@ test("a page neither sees nor gives an approval that is meant for staff", async 
   const { handle, session } = await serveHandler(rig, {
     tools: [define("refund", () => ++refunds, { approval: true })],
   });
-  rig.sim.next({ toolCalls: [call("refund", { order: "x9" })] }, "Refunded.");
+  rig.sim.next({ toolCalls: [call("refund", { order: "hidden-order" })] }, "Refunded.");
   const page = openChat(7, handle);
   const reading = page.chat.sendMessage({ text: "Refund me" });
   const waiting = async () => (await (await session.current())?.status())?.waiting ?? [];
@@ -186,7 +186,7 @@ test("a page neither sees nor gives an approval that is meant for staff", async 
   await reading;
   expect(page.shown()).toEqual(["user: Refund me", "assistant: Refunded."]);
   expect((await page.reload()).shown()).toEqual(page.shown());
-  expect(page.wire()).not.toContain("x9");
+  expect(page.wire()).not.toContain("hidden-order");
 });
 
 test("a new message lets an open approval go, and a failure gives only its code", async ({ rig }) => {
@@ -229,4 +229,28 @@ test("a sub-agent asks the page for its approval and shows it nothing else, besi
   await session.stop();
   expect((await session.messages()).at(-1).content).toMatch(/may or may not have taken effect/);
   expect(emails).toBe(1);
+});
+
+test("a message does not wait behind an approval that opens later, and a regeneration is authorized anew", async ({
+  rig,
+}) => {
+  let role = "admin";
+  const authorize = () => ({ session: rig.taskQueue, mayApprove: ["email"], request: { metadata: { role } } });
+  const options = { system: ({ metadata }) => metadata.role, tools: [define("email", () => "", { approval: true })] };
+  const { handle } = await serveHandler(rig, options, { authorize });
+  const go = latch();
+  rig.sim.next({ toolCalls: [call("email")], holdQueued: go });
+  const page = openChat(7, handle);
+  void page.chat.sendMessage({ text: "Email them" });
+  await until(() => rig.sim.ledger.length > 0);
+  await page.chat.stop();
+  const reading = page.chat.sendMessage({ text: "Never mind" });
+  await until(() => page.chat.messages.length === 4);
+  go.release();
+  await reading;
+  expect(page.shown().at(-1)).toBe("assistant: Re: Never mind");
+
+  role = "viewer";
+  await page.chat.regenerate();
+  expect(rig.sim.ledger.map(({ request }) => request.system)).toEqual(["admin", "admin", "viewer"]);
 });

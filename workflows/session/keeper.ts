@@ -94,7 +94,8 @@ export class Keeper {
     try {
       const found = await askWorkers<LookedUp>(SESSION.activity.lookUp, args);
       const last = found.restored?.turns.at(-1);
-      Object.assign(state, found.restored, last && { saved: last.number + 1 }, { hasStore: found.hasStore });
+      const { hasStore, screensMessages } = found;
+      Object.assign(state, found.restored, last && { saved: last.number + 1 }, { hasStore, screensMessages });
       this.payloadLimit = found.payloadLimit;
       const verdict = admit(state, ref.session, message, found);
       // A client can check the memo without a worker.

@@ -1,5 +1,6 @@
 import {
   ApplicationFailure,
+  CancellationScope,
   condition,
   defineQuery,
   log,
@@ -12,7 +13,13 @@ import {
 import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_PAYLOAD_BYTES } from "../../src/protocol/limits.js";
 import { receiptOf } from "../../src/protocol/session/admit.js";
-import { type Command, newSessionState, type SessionState, settled } from "../../src/protocol/session/state.js";
+import {
+  bytesOf,
+  type Command,
+  newSessionState,
+  type SessionState,
+  settled,
+} from "../../src/protocol/session/state.js";
 import { type Conversation, type Receipt, SESSION, sessionOf } from "../../src/protocol/session/wire.js";
 import { MEMO } from "../../src/protocol/wire.js";
 import { Keeper } from "./keeper.js";
@@ -20,12 +27,19 @@ import { TurnRunner } from "./turns.js";
 
 /** A session that has left a worker's cache is replayed for its next message, so its history is kept short. */
 const HISTORY = { events: 1_000, bytes: 4_000_000 };
-/** In the middle of a turn it may grow to this many times that, as the next workflow has to poll for the turn's end. */
-const IN_MID_TURN = 3;
+/** Continuing as new copies the conversation, so a long one does so less often: one more event for so many bytes. */
+const BYTES_PER_EVENT = 250;
+/** How much longer it may grow in the middle of a turn, whose end the next workflow would have to poll for. */
+const IN_MID_TURN = { events: 2_000, bytes: 8_000_000 };
 const SAVE_AGAIN_MS = 30_000;
 
 /** The workflow of a session: it puts messages in order, runs a turn for each, and keeps the conversation. */
-export async function runSession(carried: Partial<SessionState> | undefined): Promise<void> {
+export function runSession(carried: Partial<SessionState> | undefined): Promise<void> {
+  const { cancelRequested } = CancellationScope.current();
+  return CancellationScope.nonCancellable(() => keepSession(carried, cancelRequested));
+}
+
+async function keepSession(carried: Partial<SessionState> | undefined, cancelRequested: Promise<never>): Promise<void> {
   const { workflowId, originalExecutionRunId, continuedFromExecutionRunId } = workflowInfo();
   const ref = sessionOf(workflowId);
   if (!ref) {
@@ -37,6 +51,8 @@ export async function runSession(carried: Partial<SessionState> | undefined): Pr
   const turns = new TurnRunner(state, ref, () => keeper.payloadLimit);
   // One handler for all, because signals that have handlers of their own can overtake each other as a workflow starts.
   setDefaultSignalHandler((name, payload) => void state.mailbox.push(...commandsOf(name, payload)));
+  // Closing would lose the conversation, so a cancel only stops the turn.
+  cancelRequested.catch(() => state.mailbox.push({ type: "stop" }));
   setHandler(defineQuery<Receipt, [string, string?]>(SESSION.query.receipt), (id, ticket) =>
     receiptOf(state, ref.session, id, ticket),
   );
@@ -89,8 +105,9 @@ function viewOf({ tags, turns, line, mailbox }: SessionState, last: number | und
 /** Whoever deletes a session waits for the workflow that was signalled, so that one must carry the delete out. */
 function isHistoryLong(state: SessionState): boolean {
   const { historyLength, historySize } = workflowInfo();
-  const times = state.line[0]?.started ? IN_MID_TURN : 1;
-  if (historyLength < times * HISTORY.events && historySize < times * HISTORY.bytes) return false;
+  const slack = state.line[0]?.started ? IN_MID_TURN : { events: 0, bytes: 0 };
+  const events = HISTORY.events + slack.events + bytesOf(state.turns) / BYTES_PER_EVENT;
+  if (historyLength < events && historySize < HISTORY.bytes + slack.bytes) return false;
   return state.mailbox.every(({ type }) => type !== "delete") && jsonBytes(state) <= MAX_PAYLOAD_BYTES;
 }
 

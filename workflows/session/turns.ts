@@ -8,6 +8,7 @@ import {
   recordTurn,
   requestOf,
   type SessionState,
+  sourcesOf,
 } from "../../src/protocol/session/state.js";
 import type { TurnOutcome } from "../../src/protocol/session/turn.js";
 import { type ReadTurnArgs, SESSION, type SessionRef } from "../../src/protocol/session/wire.js";
@@ -62,7 +63,8 @@ export class TurnRunner {
     const { state, ref } = this;
     makeRoom(state);
     const tags = unlessEmpty(state.tags);
-    const options: RunOptions = { live: true, tags, tokenBudget: turn.tokenBudget, trace: turn.trace };
+    const { tokenBudget, trace } = turn;
+    const options: RunOptions = { live: true, tags, tokenBudget, trace, sources: sourcesOf(state, turn) };
     const request = requestOf(state, turn);
     // Temporal would end the session itself over a command that is too large.
     const bytes = jsonBytes(request);

@@ -29,7 +29,7 @@ export function rules(list: readonly Rule[]): ChatStage {
           const answer = await answerOf(rule, request);
           if (answer === undefined) continue;
           request.metadata["rules.matched"] = rule.name;
-          return { answer };
+          return { answer, remember: true };
         } catch (error) {
           warn("failed_open", `Rule "${rule.name}" failed: ${messageOf(error)}`);
         }

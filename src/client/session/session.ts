@@ -27,6 +27,13 @@ export interface SendOptions {
   ifBusy?: IfBusy;
 }
 
+export interface RegenerateOptions extends Pick<SendOptions, "id"> {
+  /** It is refused unless this is the id of the last message. */
+  messageId?: string;
+  /** Further fields of the chat request. Default: those that the message was sent with. */
+  request?: Record<string, unknown>;
+}
+
 /** A chat request without its `messages`. */
 type Question = { query: string; messages?: never; [field: string]: unknown };
 
@@ -63,12 +70,9 @@ export class Session<Output = unknown> {
     return (await this.enqueue(message, options)).run;
   }
 
-  /**
-   * Answers the last message again, in place of the answer that it has. Its tool calls are kept, and are not run again.
-   * With `messageId` it is refused unless that is the last message.
-   */
-  async regenerate({ id = randomUUID(), messageId }: { id?: string; messageId?: string } = {}): Promise<Run<Output>> {
-    return (await this.deliver({ id, text: "", regenerate: { of: messageId } })).run;
+  /** Answers the last message again, in place of the answer that it has. Its tool calls are kept, and not run again. */
+  async regenerate({ id = randomUUID(), messageId, request }: RegenerateOptions = {}): Promise<Run<Output>> {
+    return (await this.deliver({ id, text: "", regenerate: { of: messageId }, request })).run;
   }
 
   /** The conversation with its tool calls, oldest first. It ends with the messages that have no answer yet. */

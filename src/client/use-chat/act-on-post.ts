@@ -3,6 +3,7 @@ import { StageError } from "../../protocol/stage-error.js";
 import type { OpenApproval } from "../../protocol/state/approvals.js";
 import type { Run } from "../run.js";
 import type { Session } from "../session/session.js";
+import { polls } from "../session/session-link.js";
 import { answerIdOf, type Viewer } from "./protocol.js";
 import type { Answers, Question } from "./read-post.js";
 
@@ -25,24 +26,37 @@ function isFor(viewer: Viewer, { question }: OpenApproval): boolean {
 }
 
 /** Sends the user's message, and gives the run that answers it. */
-export async function ask(visit: Visit, { type, id, text }: Question): Promise<Run> {
-  const { session, viewer, ifBusy, request } = visit;
+export async function ask(visit: Visit, { type, id, text }: Question): Promise<{ run: Run; isQueued?: boolean }> {
+  const { session, ifBusy, request = {} } = visit;
   if (type === "regenerate") {
     try {
-      return await session.regenerate({ messageId: id });
+      return { run: await session.regenerate({ messageId: id, request }) };
     } catch (error) {
       // A page tries again in this way after a message that never arrived.
       if (!hasCode(error, "unknown_message")) throw error;
     }
   }
-  const { run, isQueued } = await session.enqueue({ ...request, query: text }, { id, ifBusy });
-  // Whoever writes on without answering an approval has let it go. Their message would otherwise wait for ever.
-  const ahead = isQueued ? await session.current() : undefined;
-  if (ahead && ahead.id !== run.id) {
-    const { waiting = [] } = (await ahead.status().catch(() => undefined)) ?? {};
-    if (waiting.some((approval) => isFor(viewer, approval))) await ahead.cancel();
+  return session.enqueue({ ...request, query: text }, { id, ifBusy });
+}
+
+/**
+ * Waits until `run` is first in line. A turn ahead of it that comes to wait for this user's approval is stopped: they
+ * have written on, their page no longer shows the question, and their message would wait for ever.
+ */
+export async function clearTheWay({ session, viewer }: Visit, run: Run, signal: AbortSignal): Promise<void> {
+  for await (const _ of polls(signal)) {
+    const [first, ...behind] = (await session.view({ last: 1 })).open;
+    if (!first || behind.every(({ runId }) => runId !== run.id)) return;
+    const ahead = session.run(first.runId, { isOpen: true });
+    try {
+      for await (const event of ahead.events({ signal })) {
+        if (event.kind !== "stage:approval-requested" || !isFor(viewer, event)) continue;
+        if ((await ahead.status()).waiting.some((approval) => isFor(viewer, approval))) await ahead.cancel();
+      }
+    } catch (error) {
+      if (!hasCode(error, "cancelled")) throw error;
+    }
   }
-  return run;
 }
 
 /** Passes the user's answers on to the run that asked, and gives that run. An approval that is closed is passed over. */

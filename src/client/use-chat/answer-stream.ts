@@ -2,7 +2,7 @@ import { encode } from "eventsource-encoder";
 import { StageError } from "../../protocol/stage-error.js";
 import type { Run } from "../run.js";
 import { FrameReader, SSE_HEADERS } from "../sse-body.js";
-import { AnswerWriter, failureChunk } from "./answer-writer.js";
+import { AnswerWriter, unfinishedChunks } from "./answer-writer.js";
 import { keptChunks } from "./history.js";
 import { answerIdOf, type UiChunk, type Viewer } from "./protocol.js";
 
@@ -11,6 +11,8 @@ export interface AnswerOptions {
   protocol: 6 | 7;
   /** Set when the run cannot be a regeneration, which saves reading its input. */
   isNewQuestion?: boolean;
+  /** For a run that is queued: waits until no turn is ahead of it. */
+  untilFirst?(signal: AbortSignal): Promise<void>;
   /** Set when the page has the message up to these approvals, with these tool calls, and goes on from there. */
   after?: { approvalIds: string[]; toolCallIds: string[] };
 }
@@ -26,7 +28,7 @@ export function answerResponse(run: Run, request: Request, options: AnswerOption
       for await (const chunks of answerChunks(run, options, signal)) yield chunks.map(frameOf).join("");
     } catch (error) {
       if (!StageError.is(error)) throw error;
-      yield frameOf(error.code === "cancelled" ? { type: "abort" } : failureChunk(error.code));
+      yield unfinishedChunks(error.code).map(frameOf).join("");
     }
     yield encode({ data: "[DONE]" });
   }
@@ -41,6 +43,8 @@ async function* answerChunks(run: Run, options: AnswerOptions, signal: AbortSign
   const isNew = (chunk: UiChunk): boolean =>
     chunk.type !== "tool-input-available" || !after?.toolCallIds.includes(chunk.toolCallId);
 
+  // It only spares the run a wait, so if it fails the run is waited for all the same.
+  await options.untilFirst?.(signal).catch(() => undefined);
   const past = run.events({ follow: false, signal });
   const { toolRounds = [] } = options.isNewQuestion ? {} : Object(await run.input(signal));
   let caughtUp = keptChunks(toolRounds, viewer);

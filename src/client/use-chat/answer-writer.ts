@@ -5,9 +5,13 @@ import type { Delivery } from "../delivery.js";
 import { sourceOf, type UiChunk, type Viewer } from "./protocol.js";
 import { ToolParts } from "./tool-parts.js";
 
-/** An error's message can quote prompts, hosts and tools' results, so a page is told its code alone. */
-export function failureChunk(code: string): UiChunk {
-  return { type: "error", errorText: `The answer failed (${code}).` };
+/** How an answer ends that did not complete. An error's message can quote prompts and hosts, so only its code is told. */
+export function unfinishedChunks(code: string): UiChunk[] {
+  const status = code === "cancelled" ? "stopped" : "failed";
+  return [
+    { type: "message-metadata", messageMetadata: { status } },
+    status === "stopped" ? { type: "abort" } : { type: "error", errorText: `The answer failed (${code}).` },
+  ];
 }
 
 /** Turns the events of a turn's run into the chunks of one message. Each round of the model is a step. */
@@ -118,6 +122,6 @@ export class AnswerWriter {
       return [...rest, { type: "finish-step" }, { type: "finish", finishReason: "stop" }];
     }
     const code = (state.error ?? culprit(state)?.ended?.error)?.code ?? "error";
-    return [...this.closePart(), ...this.tools.abandon(), state.cancelling ? { type: "abort" } : failureChunk(code)];
+    return [...this.closePart(), ...this.tools.abandon(), ...unfinishedChunks(state.cancelling ? "cancelled" : code)];
   }
 }

@@ -8,7 +8,7 @@ import { StageError } from "../../protocol/stage-error.js";
 import { NO_TAGS } from "../../protocol/tags.js";
 import type { RestageClient } from "../client.js";
 import type { SessionOptions } from "../session/session.js";
-import { answer, ask, type Visit } from "./act-on-post.js";
+import { answer, ask, clearTheWay, type Visit } from "./act-on-post.js";
 import { answerResponse } from "./answer-stream.js";
 import { uiMessagesOf } from "./history.js";
 import { postedBy, readBody } from "./read-post.js";
@@ -44,6 +44,12 @@ const STATUS_OF: Record<string, number> = {
   session_busy: 409,
   payload_too_large: 413,
   session_full: 413,
+};
+
+/** The messages of these are written for developers. */
+const FOR_USERS: Record<string, string> = {
+  id_conflict: "This chat cannot take that request (id_conflict).",
+  session_full: "This chat is full (session_full). Begin another.",
 };
 
 const ROUTE = /\/(?<chatId>[^/]+)\/(?<action>stream|messages|stop)\/?$/;
@@ -87,7 +93,9 @@ export function chatHandler(
     const { viewer } = visit;
     if (posted.type !== "answers") {
       const isNewQuestion = posted.type === "question";
-      return answerResponse(await ask(visit, posted), request, { viewer, protocol, isNewQuestion });
+      const { run, isQueued } = await ask(visit, posted);
+      const untilFirst = isQueued ? (signal: AbortSignal) => clearTheWay(visit, run, signal) : undefined;
+      return answerResponse(run, request, { viewer, protocol, isNewQuestion, untilFirst });
     }
     const after = { approvalIds: posted.answers.map(({ approvalId }) => approvalId), toolCallIds: posted.toolCallIds };
     return answerResponse(await answer(visit, posted), request, { viewer, protocol, after });
@@ -108,7 +116,8 @@ export function chatHandler(
   return (request) =>
     route(request).catch((error: unknown) => {
       if (!StageError.is(error)) throw error;
-      if (Object.hasOwn(STATUS_OF, error.code)) return refusal(STATUS_OF[error.code], error.message);
+      if (Object.hasOwn(STATUS_OF, error.code))
+        return refusal(STATUS_OF[error.code], FOR_USERS[error.code] ?? error.message);
       process.emitWarning(`chatHandler answered 503: ${error.message}`, "Restage");
       return refusal(503, `The chat is not available (${error.code}).`);
     });

@@ -20,6 +20,7 @@ export type UiChunk =
   /** Only version 7 knows `reset-step`. */
   | { type: "start-step" | "finish-step" | "reset-step" | "abort" }
   | { type: "finish"; finishReason: "stop" | "tool-calls" }
+  | { type: "message-metadata"; messageMetadata: UiMessage["metadata"] }
   | { type: "error"; errorText: string }
   | { type: `${"text" | "reasoning"}-${"start" | "end"}`; id: string }
   | { type: `${"text" | "reasoning"}-delta`; id: string; delta: string }

@@ -70,12 +70,11 @@ export async function readBody(request: Request): Promise<PostBody> {
 }
 
 export function postedBy({ trigger, messageId, messages = [], message }: PostBody): Question | Answers {
-  const named = messages.find(
-    (each) => messageId && Object(each).id === messageId && Object(each).role === "assistant",
-  );
-  const last = messageSchema.safeParse(
-    message ?? (trigger !== "regenerate-message" && named ? named : messages.at(-1)),
-  );
+  const isMeant = (each: unknown): boolean => {
+    const { id, role } = Object(each);
+    return trigger === "regenerate-message" ? role === "user" : role === "assistant" && id === messageId;
+  };
+  const last = messageSchema.safeParse(message ?? messages.findLast(isMeant) ?? messages.at(-1));
   if (last.error) throw invalid(`The last message is invalid: ${z.prettifyError(last.error)}`);
   const { id, role, parts } = last.data;
 

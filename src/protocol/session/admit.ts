@@ -56,12 +56,12 @@ function question(state: SessionState, message: SentMessage, runId: string, foun
 }
 
 function regeneration(state: SessionState, message: SentMessage, runId: string, found: LookedUp): QueuedTurn | Verdict {
-  const { regenerate, tokenBudget, trace } = message;
+  const { regenerate, request, tokenBudget, trace } = message;
   if ([...state.line, ...state.turns].some((turn) => turn.runId === runId)) return { runId };
   const id = (state.line.at(-1) ?? state.turns.at(-1))?.id;
   const last = heldMessage(state, id);
   if (id !== undefined && last && (regenerate?.of ?? id) === id) {
-    return { id, text: last.text, runId, regenerates: true, tokenBudget, trace };
+    return { id, text: last.text, runId, regenerates: true, request, tokenBudget, trace };
   }
   return (heldMessage(state, regenerate?.of) ?? found.earlier)
     ? refusal("not_last", "Only the session's last message can be answered again.")
@@ -98,6 +98,7 @@ export function receiptOf(state: SessionState, session: string, id: string, tick
   const verdict = state.verdicts.find(([each]) => each === ticket)?.[1];
   if (verdict && "error" in verdict) return { state: "refused", ...verdict };
   const runId = verdict?.runId ?? turnRunId(session, state.epoch, id);
+  if (verdict?.dropped) return { state: "dropped", runId };
   const open = state.line.find((turn) => turn.runId === runId);
   if (open) return { state: open.started ? "running" : "waiting", runId };
   const turn = state.turns.findLast((each) => each.runId === runId || each.id === id);

@@ -1,8 +1,11 @@
 // A session's state, and each change to it. The workflow carries the state over when it continues as new.
+
+import type { RerunSource } from "../identity.js";
 import { jsonBytes } from "../json.js";
 import { MAX_SESSION_BYTES } from "../limits.js";
 import type { Failure } from "../result.js";
 import type { Tags } from "../tags.js";
+import { sumUsage } from "../usage.js";
 import {
   type Cut,
   chatDefaults,
@@ -18,7 +21,7 @@ import type { OpenTurn, SentMessage } from "./wire.js";
 export type Command =
   { type: "message"; message: SentMessage } | { type: "stop"; runId?: string } | { type: "delete"; ticket?: string };
 
-export type Verdict = { error: Failure } | { runId: string };
+export type Verdict = { error: Failure } | { runId: string; dropped?: boolean };
 
 export interface QueuedTurn extends OpenTurn, Pick<SentMessage, "request" | "tokenBudget" | "trace"> {
   started?: boolean;
@@ -29,6 +32,7 @@ export interface SessionState {
   epoch: string;
   tags?: Tags;
   hasStore?: boolean;
+  screensMessages?: boolean;
   /** With a store, those before the cut are let go once they are saved. The last one always stays. */
   turns: Turn[];
   /** The turns with a lower number than this are in the store. */
@@ -97,15 +101,21 @@ function replacedBy(state: SessionState, next: QueuedTurn): Turn | undefined {
 export function requestOf(state: SessionState, next: QueuedTurn): Record<string, unknown> {
   const replaced = replacedBy(state, next);
   const earlier = turnsAfter(state.turns, state.cut)
-    .filter((turn) => turn !== replaced)
+    .filter((turn) => turn !== replaced && !turn.withheld)
     .flatMap(({ number, messages }) => messages.map((message) => ({ ...message, turn: number })));
   return {
     ...chatDefaults(),
-    ...(replaced ? state.lastRequest : next.request),
+    ...(next.request ?? (replaced && state.lastRequest)),
     query: next.text,
     messages: [...(state.cut ? [state.cut] : []), ...earlier.map(withoutProviderState)],
     ...(replaced && { toolRounds: toolRoundsOf(replaced) }),
   };
+}
+
+/** A regeneration is the same work again: a call that the model repeats has the key that it had, and no answer is reused. */
+export function sourcesOf(state: SessionState, next: QueuedTurn): RerunSource[] | undefined {
+  const { runId: workflowId, scope } = replacedBy(state, next) ?? {};
+  return workflowId && scope ? [{ workflowId, scope, restart: true }] : undefined;
 }
 
 /** Only the last turn can be regenerated, so no other needs what the provider left with its tool calls. */
@@ -116,7 +126,11 @@ export function settled(turn: Turn): Turn {
 /** Takes the first turn out of the line, and adds it to the conversation. */
 export function recordTurn(state: SessionState, outcome: TurnOutcome, at: number): void {
   const next = state.line.shift();
-  if (!next || (next.regenerates && !next.started)) return;
+  if (!next) return;
+  for (const [, verdict] of next.started ? [] : state.verdicts) {
+    if ("runId" in verdict && verdict.runId === next.runId) verdict.dropped = true;
+  }
+  if (next.regenerates && !next.started) return;
   const replaced = replacedBy(state, next);
   const last = state.turns.pop();
   if (last && !replaced) state.turns.push(settled(last));
@@ -128,9 +142,12 @@ export function recordTurn(state: SessionState, outcome: TurnOutcome, at: number
     runId: next.started ? next.runId : undefined,
     at,
     messages: [{ role: "user", content: next.text }, ...toolRoundsOf(replaced), ...outcome.messages],
+    usage: replaced?.usage ? sumUsage([replaced.usage, outcome.usage]) : outcome.usage,
     cut: outcome.cut ?? replaced?.cut,
+    // A stop must not be a way past a stage that would have refused the message.
+    withheld: (outcome.withheld ?? (replaced ? replaced.withheld : state.screensMessages)) || undefined,
   });
   state.saved = Math.min(state.saved, number);
   state.cut = outcome.cut ?? state.cut;
-  if (!replaced) state.lastRequest = next.request;
+  if (!replaced || next.request) state.lastRequest = next.request;
 }

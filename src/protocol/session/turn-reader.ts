@@ -1,16 +1,20 @@
 import type { PipelineEvent } from "../events.js";
 import type { Entry } from "../facts.js";
 import { jsonBytes } from "../json.js";
+import { stagesOf } from "../plan.js";
 import { applyEntry } from "../state/apply-entry.js";
 import type { SavedResponse } from "../state/model-call.js";
 import { newRunState, type StageState, summarise } from "../state/run-state.js";
 import { culprit } from "../state/schedule.js";
 import { callsOfRound, messagesOfRound, type RoundCall } from "../state/tool-rounds.js";
+import { childLabel } from "../steps.js";
 import { clip } from "../text.js";
 import { CHAT_STAGE, type Cut, type SessionMessage, type TurnOutcome } from "./turn.js";
 
 const NOT_RUN = "The turn ended before this call was run.";
 const CUT_SHORT = "The turn ended while this call was running, so it may or may not have taken effect.";
+const UNDONE = "The turn did not complete, so what this call did has been undone.";
+const PARTLY_UNDONE = "The turn did not complete, and undoing this call failed. Some of its effects may stand.";
 const TOO_LARGE = "The result was too large to keep in the conversation.";
 
 /** Follows a chat pipeline's run, and says what it adds to its conversation, however it ends. */
@@ -23,9 +27,12 @@ export class TurnReader {
   /** By the id of each approval that was opened: whether it was given. */
   private readonly approvals = new Map<string, boolean | undefined>();
 
+  private readonly undos: Extract<PipelineEvent, { kind: "stage:undo" }>[] = [];
+
   take(entry: Entry, at: number): void {
     for (const event of applyEntry(this.state, entry, at)) {
       if ("stageId" in event && event.stageId === CHAT_STAGE.model) this.note(event);
+      if (event.kind === "stage:undo") this.undos.push(event);
     }
     const phase = this.model?.call.phase;
     if (phase?.name === "saved") this.response = phase;
@@ -51,6 +58,7 @@ export class TurnReader {
       citations: status === "failed" ? undefined : this.model?.report.citations,
       error: status === "failed" ? { code: error.code, message: clip(error.message, 1_000) } : undefined,
       cut: this.cut(),
+      withheld: this.isWithheld(),
     };
     return fitted(outcome, room);
   }
@@ -79,11 +87,29 @@ export class TurnReader {
       const [asking, ...results] = messagesOfRound(state, model, index + 1) as SessionMessage[];
       const all = callsOfRound(state, model, index + 1).map((each) => {
         const id = each.call.asking?.approvalId ?? "";
-        const result = (each.state?.toolResult && results.shift()) || missingResult(each, this.approvals.get(id));
+        const given = (each.state?.toolResult && results.shift()) || missingResult(each, this.approvals.get(id));
+        const result = this.afterUndos(given, each);
         return this.approvals.has(id) ? { ...result, approval: { id, approved: this.approvals.get(id) } } : result;
       });
       return asking ? [asking, ...all] : [];
     });
+  }
+
+  /** A run that does not complete takes back what its sub-agents did, and their results must not say otherwise. */
+  private afterUndos(result: SessionMessage, { step, call }: RoundCall): SessionMessage {
+    const undos = this.undos.filter(({ stageId }) => stageId.startsWith(`${childLabel(step, call.name)}/`));
+    if (undos.length === 0) return result;
+    const content = undos.every(({ outcome }) => outcome === "undone") ? UNDONE : PARTLY_UNDONE;
+    return { ...result, content, isError: true };
+  }
+
+  /** The model's stage needs the patch of every stage before it. */
+  private isWithheld(): boolean | undefined {
+    const before = Object.values(this.model?.plan.needs ?? {}).flatMap(stagesOf);
+    const endings = before.map((id) => this.state.stages.get(id)?.ended);
+    const answering = endings.map((ended) => Object(ended?.value)).find((patch) => patch.answer !== undefined);
+    if (answering) return !answering.remember;
+    return this.model && endings.every((ended) => ended?.status === "completed") ? false : undefined;
   }
 
   /** A chat stage's result is a patch, in which a new summary is one of the added messages. */

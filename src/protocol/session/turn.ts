@@ -43,6 +43,10 @@ export interface TurnOutcome {
   error?: Failure;
   /** Set when the turn's history budget moved the cut. */
   cut?: Cut;
+  /** True if a stage kept the message from the model. A run that ended before its stages had decided does not say. */
+  withheld?: boolean;
+  /** The run's `childScope`, by which a regeneration finds its idempotency keys. */
+  scope?: string;
 }
 
 /** One message, and what came of it. Its `messages` begin with the user's. */

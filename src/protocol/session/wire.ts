@@ -29,7 +29,7 @@ export interface SentMessage extends Pick<RunOptions, "tags" | "tokenBudget" | "
   id: string;
   text: string;
   ifBusy?: IfBusy;
-  /** Further fields of the turn's chat request. */
+  /** Further fields of the turn's chat request. A regeneration without any has those of its message. */
   request?: Record<string, unknown>;
   /** In place of `text`: answers the last message again. With `of`, only if that is the last message's id. */
   regenerate?: { of?: string };
@@ -82,6 +82,7 @@ export interface LookUpArgs extends SessionRef {
 
 export interface LookedUp {
   hasStore: boolean;
+  screensMessages?: boolean;
   payloadLimit: number;
   earlier?: { text: string; runId?: string };
   restored?: { tags: Tags; turns: Turn[]; cut?: Cut };
