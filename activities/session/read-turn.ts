@@ -3,20 +3,21 @@ import { WorkflowNotFoundError } from "@temporalio/client";
 import { findReaders } from "../../src/models/find-model.js";
 import { jsonBytes } from "../../src/protocol/json.js";
 import { MAX_LOCAL_BYTES } from "../../src/protocol/limits.js";
-import { CHAT_STAGE, type TurnOutcome } from "../../src/protocol/session/turn.js";
+import { CHAT_STAGE } from "../../src/protocol/session/turn.js";
 import { TurnReader } from "../../src/protocol/session/turn-reader.js";
-import type { ReadTurnArgs } from "../../src/protocol/session/wire.js";
+import type { ReadTurnArgs, TurnReading } from "../../src/protocol/session/wire.js";
 import { messageOf } from "../../src/protocol/text.js";
 import { readRun } from "../../src/temporal/history-entries.js";
 import { isMissingPayload } from "../../src/temporal/storage-errors.js";
 import { Requeue } from "../execution/requeue.js";
 import type { WorkerState } from "../worker-state.js";
+import { setupOf } from "./store.js";
 
 /** How long a provider is given to repeat a stopped response. */
 const REREAD_MS = 1_500;
 
 /** What a turn's run added to its conversation. As a local activity it gives `null` unless that is quick and small. */
-export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise<TurnOutcome | null> {
+export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise<TurnReading | null> {
   const { client, info } = Context.current();
   const reader = new TurnReader();
   let scope: string | undefined;
@@ -29,7 +30,7 @@ export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise
     }
   } catch (error) {
     if (!(error instanceof WorkflowNotFoundError)) throw error;
-    return { status: "failed", messages: [], error: { code: "run_not_found", message: messageOf(error) } };
+    return { outcome: { status: "failed", messages: [], error: { code: "run_not_found", message: messageOf(error) } } };
   }
   if (!reader.state.closed) {
     if (info.isLocal) return null;
@@ -37,7 +38,9 @@ export async function readTurn(worker: WorkerState, args: ReadTurnArgs): Promise
   }
   if (reader.status === "stopped") await rereadStoppedText(worker, args, reader);
   const outcome = { ...reader.outcome(args.room), scope };
-  return info.isLocal && jsonBytes(outcome) > MAX_LOCAL_BYTES ? null : outcome;
+  if (info.isLocal && jsonBytes(outcome) > MAX_LOCAL_BYTES) return null;
+  const pipeline = worker.catalogue.find(args.pipeline);
+  return { outcome, setup: pipeline && setupOf(worker, pipeline) };
 }
 
 /** A watcher reads from the provider, so it may have shown text that no worker wrote to history. */

@@ -5,7 +5,7 @@ import type { Pipeline } from "../../src/pipeline/definition.js";
 import { MAX_SESSION_BYTES } from "../../src/protocol/limits.js";
 import { cutToFit, turnsToHold } from "../../src/protocol/session/state.js";
 import type { SessionStore } from "../../src/protocol/session/turn.js";
-import type { LookedUp, LookUpArgs, SaveArgs, SessionRef } from "../../src/protocol/session/wire.js";
+import type { LookedUp, LookUpArgs, SaveArgs, SessionRef, Setup } from "../../src/protocol/session/wire.js";
 import { messageOf } from "../../src/protocol/text.js";
 import { findPipeline } from "../planning/plan.js";
 import type { WorkerState } from "../worker-state.js";
@@ -17,6 +17,10 @@ function findChat(worker: WorkerState, { pipeline: id }: SessionRef): Pipeline |
   const pipeline = findPipeline(worker, id, {});
   if (!pipeline || pipeline.plan.answerStage !== undefined) return pipeline;
   throw ApplicationFailure.nonRetryable(`"${id}" is not a chatPipeline, so it has no sessions.`, "invalid_input");
+}
+
+export function setupOf({ payloadLimit }: WorkerState, { sessionStore, screensMessages = false }: Pipeline): Setup {
+  return { hasStore: sessionStore !== undefined, screensMessages, payloadLimit };
 }
 
 async function inStore<T>(work: () => Promise<T>): Promise<T> {
@@ -35,8 +39,7 @@ export async function lookUp(worker: WorkerState, args: LookUpArgs): Promise<Loo
   const run = args.runId === undefined ? undefined : Context.current().client.workflow.getHandle(args.runId);
   const hasClosed = run && (await run.describe()).status.name !== "RUNNING";
   const stored = store && (await inStore(() => readStore(store, args)));
-  const { screensMessages } = pipeline;
-  return { hasStore: store !== undefined, screensMessages, payloadLimit: worker.payloadLimit, hasClosed, ...stored };
+  return { setup: setupOf(worker, pipeline), hasClosed, ...stored };
 }
 
 async function readStore(store: SessionStore, args: LookUpArgs): Promise<Pick<LookedUp, "earlier" | "restored">> {

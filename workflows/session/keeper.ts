@@ -1,6 +1,6 @@
 import { log, upsertMemo } from "@temporalio/workflow";
 import { paginate } from "../../src/protocol/json.js";
-import { MAX_PAYLOAD_BYTES, PAGE_BYTES } from "../../src/protocol/limits.js";
+import { PAGE_BYTES } from "../../src/protocol/limits.js";
 import { admit, heldMessage, noteVerdict } from "../../src/protocol/session/admit.js";
 import {
   makeRoom,
@@ -25,9 +25,6 @@ import { toStepFailure } from "../engine/failures.js";
 
 /** Acts on a session's signals in the order they came, and keeps its store up to date. */
 export class Keeper {
-  /** The largest value that the workers' data converter can carry. */
-  payloadLimit = MAX_PAYLOAD_BYTES;
-
   constructor(
     private readonly state: SessionState,
     private readonly ref: SessionRef,
@@ -91,12 +88,11 @@ export class Keeper {
       // Its sender may have heard of that run's end before this workflow has.
       runId: message.ifBusy === "reject" && state.line[0]?.started ? state.line[0].runId : undefined,
     };
+    const hasQuestions = args.restore || state.hasStore || args.runId !== undefined;
     try {
-      const found = await askWorkers<LookedUp>(SESSION.activity.lookUp, args);
+      const found = hasQuestions ? await askWorkers<LookedUp>(SESSION.activity.lookUp, args) : {};
       const last = found.restored?.turns.at(-1);
-      const { hasStore, screensMessages } = found;
-      Object.assign(state, found.restored, last && { saved: last.number + 1 }, { hasStore, screensMessages });
-      this.payloadLimit = found.payloadLimit;
+      Object.assign(state, found.setup, found.restored, last && { saved: last.number + 1 });
       const verdict = admit(state, ref.session, message, found);
       // A client can check the memo without a worker.
       if (args.restore && state.tags) upsertMemo({ [MEMO.tags]: state.tags });

@@ -48,7 +48,7 @@ async function keepSession(carried: Partial<SessionState> | undefined, cancelReq
   }
   const state = { ...newSessionState(originalExecutionRunId), ...(continuedFromExecutionRunId && carried) };
   const keeper = new Keeper(state, ref);
-  const turns = new TurnRunner(state, ref, () => keeper.payloadLimit);
+  const turns = new TurnRunner(state, ref);
   // One handler for all, because signals that have handlers of their own can overtake each other as a workflow starts.
   setDefaultSignalHandler((name, payload) => void state.mailbox.push(...commandsOf(name, payload)));
   // Closing would lose the conversation, so a cancel only stops the turn.

@@ -11,7 +11,7 @@ import {
   sourcesOf,
 } from "../../src/protocol/session/state.js";
 import type { TurnOutcome } from "../../src/protocol/session/turn.js";
-import { type ReadTurnArgs, SESSION, type SessionRef } from "../../src/protocol/session/wire.js";
+import { type ReadTurnArgs, SESSION, type SessionRef, type TurnReading } from "../../src/protocol/session/wire.js";
 import { unlessEmpty } from "../../src/protocol/tags.js";
 import { MEMO, type RunOptions } from "../../src/protocol/wire.js";
 import { askWorkers } from "../engine/ask-workers.js";
@@ -29,7 +29,6 @@ export class TurnRunner {
   constructor(
     private readonly state: SessionState,
     private readonly ref: SessionRef,
-    private readonly payloadLimit: () => number,
   ) {
     const [first] = state.line;
     // The workflow that started this run has continued as new.
@@ -78,7 +77,7 @@ export class TurnRunner {
       workflowId: turn.runId,
       args: [request, options],
       memo: tags && { [MEMO.tags]: tags },
-      workflowTaskTimeout: workflowTaskTimeoutMs(this.payloadLimit()),
+      workflowTaskTimeout: workflowTaskTimeoutMs(state.payloadLimit ?? MAX_PAYLOAD_BYTES),
       workflowIdReusePolicy: "REJECT_DUPLICATE",
       parentClosePolicy: "ABANDON",
     }).catch((error: Error) => {
@@ -94,11 +93,13 @@ export class TurnRunner {
     await ended?.catch(() => undefined);
     const held = bytesOf(state.line) + (state.hasStore ? 0 : bytesOf(state.turns));
     const args: ReadTurnArgs = { ...ref, runId, room: MAX_PAYLOAD_BYTES - RESERVE_BYTES - held };
-    // A turn can wait for a person for as long as it takes.
-    this.outcome = await askWorkers<TurnOutcome>(SESSION.activity.readTurn, args, "10y").catch((error: unknown) => ({
-      status: "failed" as const,
-      messages: [],
-      error: toStepFailure(error).failure,
-    }));
+    try {
+      // A turn can wait for a person for as long as it takes.
+      const { outcome, setup } = await askWorkers<TurnReading>(SESSION.activity.readTurn, args, "10y");
+      Object.assign(state, setup);
+      this.outcome = outcome;
+    } catch (error) {
+      this.outcome = { status: "failed", messages: [], error: toStepFailure(error).failure };
+    }
   }
 }

@@ -15,7 +15,7 @@ import {
   type TurnOutcome,
   withoutProviderState,
 } from "./turn.js";
-import type { OpenTurn, SentMessage } from "./wire.js";
+import type { OpenTurn, SentMessage, Setup } from "./wire.js";
 
 /** A signal that the workflow has not acted on. A stop without `runId` is meant for the first turn in line. */
 export type Command =
@@ -27,12 +27,10 @@ export interface QueuedTurn extends OpenTurn, Pick<SentMessage, "request" | "tok
   started?: boolean;
 }
 
-export interface SessionState {
+export interface SessionState extends Setup {
   /** The Temporal run id with which this life of the session began. */
   epoch: string;
   tags?: Tags;
-  hasStore?: boolean;
-  screensMessages?: boolean;
   /** With a store, those before the cut are let go once they are saved. The last one always stays. */
   turns: Turn[];
   /** The turns with a lower number than this are in the store. */

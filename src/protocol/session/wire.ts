@@ -5,7 +5,7 @@ import type { Failure } from "../result.js";
 import { type Tags, tagsProblem } from "../tags.js";
 import { clip } from "../text.js";
 import type { RunOptions } from "../wire.js";
-import type { Cut, Turn } from "./turn.js";
+import type { Cut, Turn, TurnOutcome } from "./turn.js";
 
 export const SESSION = {
   workflow: "restage:session",
@@ -80,10 +80,16 @@ export interface LookUpArgs extends SessionRef {
   runId?: string;
 }
 
-export interface LookedUp {
-  hasStore: boolean;
+/** What a session last heard of its pipeline and its workers. A deploy may change any of it. */
+export interface Setup {
+  hasStore?: boolean;
   screensMessages?: boolean;
-  payloadLimit: number;
+  /** The largest value that the workers' data converter can carry. */
+  payloadLimit?: number;
+}
+
+export interface LookedUp {
+  setup?: Setup;
   earlier?: { text: string; runId?: string };
   restored?: { tags: Tags; turns: Turn[]; cut?: Cut };
   hasClosed?: boolean;
@@ -93,6 +99,12 @@ export interface ReadTurnArgs extends SessionRef {
   runId: string;
   /** How large the outcome may be. */
   room: number;
+}
+
+export interface TurnReading {
+  outcome: TurnOutcome;
+  /** Absent if the worker that read the turn does not have the pipeline. */
+  setup?: Setup;
 }
 
 export interface SaveArgs extends SessionRef {
