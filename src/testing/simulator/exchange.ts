@@ -15,6 +15,8 @@ const CUT_GRACE_MS = 25;
 export class Exchange {
   readonly headers: IncomingHttpHeaders;
   body: Record<string, unknown> = {};
+  /** Sent with the answer, whatever that is. */
+  replyHeaders: Record<string, string> = {};
   streaming = false;
   private deltas = 0;
   private muted = false;
@@ -121,6 +123,6 @@ export class Exchange {
 
   private head(status: number, headers: Record<string, string | number>): void {
     this.record.status = status;
-    this.response.writeHead(status, { ...headers, "x-request-id": newId("req_") });
+    this.response.writeHead(status, { ...this.replyHeaders, ...headers, "x-request-id": newId("req_") });
   }
 }

@@ -1,4 +1,5 @@
 import type { RequestRecord } from "./ledger.js";
+import type { RateLimit } from "./rate-limiter.js";
 import type { HttpError, Reply, Responder } from "./reply.js";
 
 export interface SimulatorOptions {
@@ -11,6 +12,8 @@ export interface SimulatorOptions {
   firstChunkDelayMs?: number;
   /** The only key accepted. Default: any key, but there must be one. */
   apiKey?: string;
+  /** Refuses new responses and chat completions beyond these limits, and sends OpenAI's headers. Default: no limit. */
+  rateLimit?: RateLimit;
   /** Milliseconds between `keepalive` events. Default 30,000. */
   keepaliveMs?: number;
   /** The age in milliseconds from which a response can be polled but not streamed. Default five minutes. */

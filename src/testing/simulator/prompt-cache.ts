@@ -24,6 +24,10 @@ function piecesOf({ model, tools, format, segments }: Prompt): Piece[] {
   ];
 }
 
+export function inputTokens(prompt: Prompt): number {
+  return tokensIn(piecesOf(prompt).reduce((sum, { text }) => sum + text.length, 0));
+}
+
 function usesBreakpoints(model: string): boolean {
   const [, major = 0, minor = 0] = (/^gpt-(\d)(?:\.(\d+))?(?!\d)/.exec(model) ?? []).map((part) => Number(part ?? 0));
   return major > 5 || (major === 5 && minor >= 6);

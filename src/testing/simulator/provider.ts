@@ -4,9 +4,10 @@ import { describePrompt, type Prompt } from "./conversation.js";
 import type { Exchange } from "./exchange.js";
 import { FileStore } from "./file-store.js";
 import { Generation } from "./generation.js";
-import { Ledger, type LedgerEntry } from "./ledger.js";
+import { Ledger, type LedgerEntry, now } from "./ledger.js";
 import type { Faults, SimulatorOptions } from "./options.js";
-import { PromptCache } from "./prompt-cache.js";
+import { inputTokens, PromptCache } from "./prompt-cache.js";
+import { RateLimiter } from "./rate-limiter.js";
 import type { Reply, Responder, SimulatedRequest } from "./reply.js";
 import { newId, writeScript } from "./script.js";
 import type { StoredResponse } from "./stored-response.js";
@@ -40,16 +41,19 @@ export class Provider {
   faults: Faults = {};
   private readonly cache = new PromptCache();
   private readonly running = new Set<Generation>();
+  private readonly limiter?: RateLimiter;
   private closed = false;
 
   constructor(readonly options: SimulatorOptions) {
     this.responder = options.reply;
+    this.limiter = options.rateLimit && new RateLimiter(options.rateLimit);
     this.ledger = new Ledger(options.keep ?? Infinity, (id) => this.responses.delete(id));
   }
 
   /** Gives a generation that is in the ledger and has yet to be started. */
   async accept(prompt: Prompt, idPrefix: string, exchange: Exchange): Promise<Generation> {
     checkSchemas(prompt);
+    this.checkRateLimit(prompt, exchange);
     const request = { ...describePrompt(prompt), body: exchange.body, headers: exchange.headers };
     const generation = await this.generate(prompt, idPrefix, request, liveTier(exchange.body.service_tier));
     const { entry } = generation;
@@ -99,6 +103,15 @@ export class Provider {
       cancelRequests: 0,
     };
     return new Generation(entry, script, reply, this.options);
+  }
+
+  private checkRateLimit(prompt: Prompt, exchange: Exchange): void {
+    if (!this.limiter) return;
+    const key = `${exchange.headers["api-key"] ?? exchange.headers.authorization}`;
+    const tokens = Math.max(inputTokens(prompt), prompt.maxOutputTokens ?? 0);
+    const { headers, refusal } = this.limiter.judge({ key, model: prompt.model, tokens }, now());
+    exchange.replyHeaders = headers;
+    if (refusal) throw new ApiError(refusal);
   }
 
   private async replyTo(request: SimulatedRequest): Promise<Reply> {
