@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
-import pMap from "p-map";
 import type { RestageClient } from "../client/index.js";
 import type { PipelineDescription } from "../protocol/wire.js";
 import { countApprovals } from "./approvals.js";
+import { runRows } from "./auto-concurrency.js";
 import type { BatchError, Remedy } from "./batch-error.js";
 import { type Outcome, type RowKey, rowKeys, type StoredLine } from "./result-line.js";
 import { ResultsFile } from "./results-file.js";
@@ -21,7 +21,7 @@ import {
 } from "./versions.js";
 
 export interface BatchRunOptions {
-  /** Runs in flight. Default 20. */
+  /** Runs in flight. Default: from 20 to 500, as many as make the batch quicker. */
   concurrency?: number;
   /** Default: a batch that has results or runs of another version throws before it starts a run. */
   onNewVersion?: VersionChoice;
@@ -41,11 +41,11 @@ interface OpenedBatch {
 
 type Job = OpenedBatch & BatchRunOptions & RowContext & { tally: Tally };
 
-const DEFAULT_CONCURRENCY = 20;
+const LOOKUPS_AT_ONCE = 20;
 
 export async function runOpenedBatch(batch: OpenedBatch, options: BatchRunOptions): Promise<Tally> {
   const { client, pipeline, lock } = batch;
-  const { observer, concurrency = DEFAULT_CONCURRENCY } = options;
+  const { observer, concurrency } = options;
   const results = await ResultsFile.open(lock.path, pipeline.id);
   const tally = new Tally(pipeline.version);
   const over = new AbortController();
@@ -54,7 +54,7 @@ export async function runOpenedBatch(batch: OpenedBatch, options: BatchRunOption
   setMaxListeners(0, signal);
   const job: Job = { ...options, ...batch, results, tally, signal, notice: (text) => observer?.notice?.(text) };
   const runner = new RowRunner(job);
-  const runRow = async (row: RowToRun): Promise<void> => count(job, row, await runner.run(row));
+  const runRow = async (row: RowToRun): Promise<Outcome> => count(job, row, await runner.run(row));
 
   const refusal = await takeStock(job).catch((error: unknown) => {
     results.abandon();
@@ -64,13 +64,13 @@ export async function runOpenedBatch(batch: OpenedBatch, options: BatchRunOption
   try {
     if (refusal) throw refusal;
     if (!options.onNewVersion && !results.isNew) {
-      const versions = await unrecordedVersions(rowsToRun(job), runner, job, concurrency);
+      const versions = await unrecordedVersions(rowsToRun(job), runner, job, concurrency ?? LOOKUPS_AT_ONCE);
       if (versions.size > 0) throw versionsDiffer("runs", versions, pipeline);
     }
     started = true;
     observer?.started?.(tally);
     using _approvals = countApprovals(client, runIdPrefix(results.batch), tally);
-    await pMap(rowsToRun(job), runRow, { concurrency, signal });
+    await runRows(rowsToRun(job), runRow, { concurrency, signal });
   } catch (error) {
     if (error === refusal || !signal.aborted) throw error;
   } finally {
@@ -161,7 +161,8 @@ async function* rowsToRun(job: Job): AsyncGenerator<RowToRun> {
   job.rows.checkUnchanged();
 }
 
-function count({ tally, observer }: Job, row: Pick<RowToRun, "row" | "line">, outcome: Outcome): void {
+function count({ tally, observer }: Job, row: Pick<RowToRun, "row" | "line">, outcome: Outcome): Outcome {
   tally.count(outcome);
   observer?.rowEnded?.(row, outcome, tally);
+  return outcome;
 }

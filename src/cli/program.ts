@@ -144,7 +144,7 @@ export async function runProgram(argv: string[]): Promise<number> {
     .argument("<pipeline>", "the pipeline's id")
     .argument("<rows>", "a CSV, JSONL or JSON file")
     .requiredOption("--out <results.jsonl>", "where results go; rows that are already there are not run again")
-    .option("--concurrency <count>", "how many runs at a time", count)
+    .option("--concurrency <count>", "how many runs at a time (default: as many as help)", count)
     .addOption(
       new Option("--on-new-version <choice>", "what to do with results of another version").choices(["keep", "redo"]),
     )
