@@ -21,7 +21,7 @@ import type { WorkerState } from "./worker-state.js";
 
 export type WorkerSettings = Pick<
   WorkerState,
-  "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases" | "mcp"
+  "catalogue" | "payloadLimit" | "payloadDir" | "simulated" | "leases" | "mcp" | "lines"
 >;
 
 export function createActivities(settings: WorkerSettings): object {

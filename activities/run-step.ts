@@ -2,6 +2,7 @@ import { Context } from "@temporalio/activity";
 import type { StageDefinition } from "../src/pipeline/definition.js";
 import type { Policy } from "../src/pipeline/policy.js";
 import type { PlannedToolCall, Report } from "../src/protocol/facts.js";
+import { isOfBatch } from "../src/protocol/identity.js";
 import { jsonBytes } from "../src/protocol/json.js";
 import { MAX_LOCAL_BYTES, VERSION_PATIENCE_MS } from "../src/protocol/limits.js";
 import { FORMAT, shapeConflict, shapeOf } from "../src/protocol/plan.js";
@@ -9,11 +10,13 @@ import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import { reportSignal } from "../src/protocol/wire.js";
 import type { Catalogue } from "./catalogue.js";
 import { Execution } from "./execution/execution.js";
-import { callRun } from "./execution/outbox.js";
+import { callRun, runOf } from "./execution/outbox.js";
 import { madeUpFailure } from "./execution/refusals.js";
 import { justBeganWaiting, Requeue, requeueStreak } from "./execution/requeue.js";
 import { settleFailure } from "./execution/settle-failure.js";
+import { isInLine } from "./execution/time-in-line.js";
 import { ModelQueueFull } from "./model-call/model-queue.js";
+import { NoPlaceInLine } from "./rate-limits/line.js";
 import { refuseUndoneWork } from "./reuse/undone-work.js";
 import { attemptStep } from "./stages/index.js";
 import { countFact, traceStep } from "./telemetry.js";
@@ -37,7 +40,12 @@ export async function runStep(worker: WorkerState, args: StepArgs): Promise<Repo
   return traceStep(context, args, async () => {
     try {
       // Checked first, so that waiting adds no signal to history.
-      if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0) throw new ModelQueueFull();
+      if (isInLine(context)) {
+        if (worker.modelQueue.isFull && requeueStreak(context, ModelQueueFull.code).count > 0)
+          throw new ModelQueueFull();
+        if (requeueStreak(context, NoPlaceInLine.code).count > 0)
+          worker.lines.refuseIfFull(isOfBatch(runOf(context).workflowId));
+      }
       if (args.madeUp && !worker.simulated) throw madeUpFailure();
       await refuseUndoneWork(worker, execution);
       const facts = await attemptStep(worker, execution, stage);

@@ -15,6 +15,7 @@ import type { Fact } from "../src/protocol/facts.js";
 import { type StepArgs, stageOfStep } from "../src/protocol/steps.js";
 import type { Tags } from "../src/protocol/tags.js";
 import type { TokenUsage } from "../src/protocol/usage.js";
+import { RATE_LIMIT_WARNING } from "../src/protocol/wire.js";
 import type { ModelCall } from "./model-call/stream.js";
 
 // Spans, metrics and logs hold names, ids, tags, codes and counts. They never hold a prompt, an answer or an error's text.
@@ -105,6 +106,8 @@ export function countFact({ metricMeter, log }: Context, { pipeline, step }: Ste
     count("resumes", 1);
     log.info("Resumed a response", place);
   } else if (fact.type === "failed" && fact.next !== "stop") count("retries", 1, { reason: fact.code });
+  // A large batch would fill the log with these.
+  else if (fact.type === "warning" && fact.code === RATE_LIMIT_WARNING) count("rate_limit_waits", 1);
   else if (fact.type === "warning") {
     if (fact.code === "failed_open") count("failed_open", 1);
     log.warn("A stage warned", { ...place, code: fact.code });

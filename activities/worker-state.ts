@@ -9,6 +9,7 @@ import type { ModelQueue } from "./model-call/model-queue.js";
 import type { TakeOvers } from "./model-call/take-over.js";
 import type { TextPacer } from "./model-call/text-batches.js";
 import type { TagAttribute } from "./planning/tag-attribute.js";
+import type { Lines } from "./rate-limits/lines.js";
 import type { EarlierRuns } from "./reuse/earlier-runs.js";
 
 /** What the activities of one worker share. */
@@ -25,6 +26,7 @@ export interface WorkerState {
   takeOvers: TakeOvers;
   queries: RunQueries;
   modelQueue: ModelQueue;
+  lines: Lines;
   pacer: TextPacer;
   earlierRuns: EarlierRuns;
   tagAttribute: TagAttribute;

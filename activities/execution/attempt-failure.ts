@@ -8,7 +8,8 @@ const MAX_CODE = 200;
 const MAX_MESSAGE = 2_000;
 const MAX_TEXT = 20_000;
 
-export interface FailureDetails extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged" | "isStageError"> {
+export interface FailureDetails
+  extends Pick<FailedFact, "usage" | "text" | "abandoned" | "unjudged" | "isStageError" | "backInLine"> {
   retryable?: boolean;
   /** Whether it counts toward `maxAttempts`. Default true. */
   billed?: boolean;

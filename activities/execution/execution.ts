@@ -11,8 +11,11 @@ import { callRun, Outbox, RunUnreachable, runOf } from "./outbox.js";
 import type { RetryLimits } from "./retry.js";
 import type { RunQueries } from "./run-queries.js";
 
-/** `replaced`: Temporal no longer knows this execution, because it timed out or its run has closed. */
-export type StopReason = "cancelled" | "shutdown" | "timeout" | "replaced";
+/**
+ * `replaced`: Temporal no longer knows this execution, because it timed out or its run has closed. `timeout` ends the
+ * attempt, and `expired` the whole step.
+ */
+export type StopReason = "cancelled" | "shutdown" | "timeout" | "expired" | "replaced";
 
 export interface ExecutionSettings {
   policy: Policy;

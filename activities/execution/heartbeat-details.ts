@@ -11,6 +11,8 @@ export interface HeartbeatDetails {
   crashes?: number;
   /** Why the step was last put back on the queue, how often in a row, and from when to when. */
   requeued?: { code: string; count: number; since: number; lastAt: number };
+  /** How long a model round has waited in line, since when it has been waiting again, and how often it was refused. */
+  line?: { waitedMs?: number; since?: number; refusals?: number };
   /** A request that may have been sent, and that the run may not have been told of. */
   intent?: IntentFact;
   /** The saved response that was being read. The next execution attaches to it before it asks the run anything. */

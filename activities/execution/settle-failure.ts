@@ -1,6 +1,7 @@
 import { ApplicationFailure, CancelledFailure } from "@temporalio/activity";
 import { ModelError } from "../../src/models/model-error.js";
 import type { FailedFact, Report } from "../../src/protocol/facts.js";
+import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
 import { describeChain, isStorageError } from "../../src/temporal/storage-errors.js";
 import { AttemptFailure, storageFailure } from "./attempt-failure.js";
 import type { Execution } from "./execution.js";
@@ -8,6 +9,7 @@ import type { HeartbeatDetails } from "./heartbeat-details.js";
 import { RunUnreachable } from "./outbox.js";
 import { Requeue } from "./requeue.js";
 import { decideRetry } from "./retry.js";
+import { lineAfterFailure, timeLeftMs } from "./time-in-line.js";
 
 function handedOver(): Requeue {
   return new Requeue("handed_over", "Left to another execution.", { delayMs: 1 });
@@ -28,6 +30,11 @@ export async function settleFailure(execution: Execution, error: unknown): Promi
     if (context.info.isLocal) return { step: args.step, facts: [], escalate: { delayMs: 0 } };
     throw handedOver();
   }
+  if (stopped === "expired") {
+    const details = { billed: false, abandoned: true, usage: UNKNOWN_USAGE };
+    const message = "it did not end within scheduleToCloseTimeout.";
+    return await reportFailure(execution, new AttemptFailure("timeout", message, details));
+  }
   if (error instanceof RunUnreachable && isStorageError(error)) {
     return await reportFailure(execution, storageFailure(describeChain(error.cause)));
   }
@@ -46,7 +53,8 @@ export async function settleFailure(execution: Execution, error: unknown): Promi
 async function reportFailure(execution: Execution, failure: AttemptFailure): Promise<Report> {
   const { context, outbox, args, memory, retryLimits } = execution;
   const { code, message, details } = failure;
-  const { next, delayMs } = decideRetry(failure, memory, retryLimits, Math.random());
+  const leftMs = memory.call && timeLeftMs(context, execution.policy.timing.scheduleToClose);
+  const { next, delayMs } = decideRetry(failure, memory, { ...retryLimits, leftMs }, Math.random());
   const fact: FailedFact = {
     type: "failed",
     code,
@@ -58,6 +66,7 @@ async function reportFailure(execution: Execution, failure: AttemptFailure): Pro
     abandoned: details.abandoned || details.stillRunning,
     unjudged: details.unjudged,
     isStageError: details.isStageError,
+    backInLine: details.backInLine,
     model: next === "fallback" ? retryLimits.fallbackFrom : undefined,
   };
   // Whatever was thrown, `storableFailure` makes an error of it on the way out.
@@ -79,6 +88,7 @@ async function reportFailure(execution: Execution, failure: AttemptFailure): Pro
     return await reportFailure(execution, storageFailure(describeChain(error)));
   }
   execution.heartbeats.setPace("stopped");
-  context.heartbeat({ ended: context.info.attempt } satisfies HeartbeatDetails);
+  const line = lineAfterFailure(context, details.backInLine);
+  context.heartbeat({ ended: context.info.attempt, line } satisfies HeartbeatDetails);
   throw ApplicationFailure.create({ ...failed, nextRetryDelay: delayMs });
 }

@@ -14,7 +14,8 @@ export class ModelQueueFull extends Requeue {
 
 interface Line {
   inFlight: number;
-  waiting: Set<() => void>;
+  /** How to let each waiting call go, and whether it is a batch's row. */
+  waiting: Map<() => void, boolean>;
 }
 
 /** Each waiting call holds an activity slot, and resumes must always find some free. */
@@ -28,12 +29,12 @@ export class ModelQueue {
   /** Counts a call that is already running at the provider, so it waits for nothing. Returns its release. */
   occupy(model: Model, account: ModelAccount | undefined): () => void {
     const name = lineName(model, account);
-    const line = this.lines.get(name) ?? { inFlight: 0, waiting: new Set() };
+    const line = this.lines.get(name) ?? { inFlight: 0, waiting: new Map() };
     this.lines.set(name, line);
     line.inFlight++;
     return () => {
       line.inFlight--;
-      const [next] = line.waiting;
+      const [next] = line.waiting.entries().find(([, isBatchRow]) => !isBatchRow) ?? [...line.waiting.keys().take(1)];
       if (line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) next?.();
       // Tenants come and go, so a line that nobody is in is not kept.
       if (line.inFlight === 0 && line.waiting.size === 0) this.lines.delete(name);
@@ -44,8 +45,13 @@ export class ModelQueue {
     return this.waiting >= MAX_WAITING;
   }
 
-  /** Waits for room for a new call. It throws `ModelQueueFull` when the line is too long, or too slow. */
-  async acquire(model: Model, account: ModelAccount | undefined, signal: AbortSignal): Promise<() => void> {
+  /** Waits for room for a new call, a batch's rows last. It throws `ModelQueueFull` when the line is too long or slow. */
+  async acquire(
+    model: Model,
+    account: ModelAccount | undefined,
+    signal: AbortSignal,
+    isBatchRow = false,
+  ): Promise<() => void> {
     const line = this.lines.get(lineName(model, account));
     if (!line || line.inFlight < (model.concurrency ?? Number.POSITIVE_INFINITY)) return this.occupy(model, account);
     if (this.isFull) throw new ModelQueueFull();
@@ -62,7 +68,7 @@ export class ModelQueue {
       const abort = (): void => leave(signal.reason);
       const timer = setTimeout(() => leave(new ModelQueueFull()), MODEL_QUEUE_MS);
       this.waiting++;
-      line.waiting.add(leave);
+      line.waiting.set(leave, isBatchRow);
       signal.addEventListener("abort", abort);
     });
   }

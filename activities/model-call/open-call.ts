@@ -1,5 +1,6 @@
 import type { LlmDefinition } from "../../src/pipeline/definition.js";
 import type { Execution } from "../execution/execution.js";
+import { leaveLine, whenTimeIsUp } from "../execution/time-in-line.js";
 import type { WorkerState } from "../worker-state.js";
 import { CallJournal } from "./journal.js";
 import { EarlyAttachment } from "./take-over.js";
@@ -17,6 +18,10 @@ export async function withOpenCall<T>(
   stage: LlmDefinition,
   round: (call: OpenCall) => Promise<T>,
 ): Promise<T> {
+  leaveLine(execution.context);
+  using _deadline = whenTimeIsUp(execution.context, stage.policy.timing.scheduleToClose, () =>
+    execution.stop("expired"),
+  );
   using place = stage.policy.leased ? leases.join(execution.context, () => execution.heartbeats.beat()) : undefined;
   using journal = new CallJournal(execution, place);
   using early = EarlyAttachment.begin(execution, stage);

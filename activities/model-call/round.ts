@@ -13,7 +13,7 @@ import { refuseLostResult } from "../execution/refusals.js";
 import { crashesBefore, Requeue } from "../execution/requeue.js";
 import { traceModelCall } from "../telemetry.js";
 import type { StepContext } from "../worker-state.js";
-import { admit, admitResume } from "./admit.js";
+import { type Admission, admit, admitResume, lessBusyModel } from "./admit.js";
 import { ModelChoice } from "./choose-model.js";
 import { giveUp, passOn, waitForKey } from "./give-up.js";
 import type { CallJournal } from "./journal.js";
@@ -110,7 +110,8 @@ async function request(round: Round, journal: CallJournal): Promise<Fact[]> {
   const { context, stage, choice, draft } = round;
   const { execution, worker } = context;
   const { memory } = journal;
-  const model = choice.next(memory.givenUp);
+  const candidates = stage.previousResponse ? [] : choice.without(memory.givenUp);
+  const model = (await lessBusyModel(context, candidates)) ?? choice.next(memory.givenUp);
   const ref = choice.refTo(model);
   aimAt(round, journal, ref);
   if (stage.previousResponse && model.keepsResponses === false) {
@@ -130,7 +131,7 @@ async function request(round: Round, journal: CallJournal): Promise<Fact[]> {
     start: { facts },
   };
   try {
-    return await respondAndJudge(round, journal, call, await admit(context, journal, model));
+    return await respondAndJudge(round, journal, call, await admit(context, journal, call));
   } catch (error) {
     // The key may have been rotated in mid-answer, and the next execution fetches it anew.
     if (model.currentAccount && !execution.stopped) await waitForKey(execution, error);
@@ -168,14 +169,15 @@ async function respondAndJudge(
   round: Round,
   journal: CallJournal,
   call: ModelCall,
-  release: () => void,
+  { release, turn }: Admission,
 ): Promise<Fact[]> {
   const { context, stage } = round;
   context.execution.startTimeout();
-  const response = await traceModelCall(call, () => streamResponse(context, journal, call))
+  const response = await traceModelCall(call, () => streamResponse(context, journal, call, turn))
     .catch((error: unknown) => {
+      const failure = turn?.failed(error) ?? error;
       const isRejection = ModelError.is(error) && error.code === "schema_validation";
-      throw isRejection ? rejectedByModel(error, context.worker.payloadLimit) : error;
+      throw isRejection ? rejectedByModel(error, context.worker.payloadLimit) : failure;
     })
     .finally(release);
   if (stage.check && !response.toolCalls?.length) {

@@ -9,6 +9,7 @@ import type { ModelRef } from "../../src/protocol/identity.js";
 import { UNKNOWN_USAGE } from "../../src/protocol/usage.js";
 import { AttemptFailure } from "../execution/attempt-failure.js";
 import type { Execution } from "../execution/execution.js";
+import type { Turn } from "../rate-limits/turn.js";
 import type { StepContext } from "../worker-state.js";
 import type { CallJournal } from "./journal.js";
 import type { EarlyAttachment } from "./take-over.js";
@@ -33,6 +34,7 @@ export async function streamResponse(
   { worker, execution }: StepContext,
   journal: CallJournal,
   { model, madeBy, request, start }: ModelCall,
+  turn?: Turn,
 ): Promise<LlmResponse<unknown>> {
   execution.signal.throwIfAborted();
   if ("facts" in start) {
@@ -54,6 +56,7 @@ export async function streamResponse(
       signal: stopping.modelSignal,
       resumeResponseId: journal.responseId,
       ...listener.callbacks,
+      onRateLimits: (limits) => turn?.accepted(limits),
       onResponseCreated: (id) => journal.created(id),
       onResumable: (id) => {
         void journal.saved(id, madeBy).then(() => execution.onShutdownWait(0));
@@ -61,6 +64,7 @@ export async function streamResponse(
       },
     });
     const response = await untilAborted(stopping.leaveSignal, Promise.resolve(responding));
+    turn?.answered();
     // A model of the user's own may have returned nothing at all, which is reported when its answer is judged.
     listener.complete(response ?? {});
     return response;

@@ -1,5 +1,6 @@
 import { type Fault, readFault } from "./fault.js";
 import { amendError, ModelError, type ModelErrorCode } from "./model-error.js";
+import { readRateLimits } from "./rate-limit-headers.js";
 
 export { readFault };
 
@@ -109,6 +110,7 @@ export function classifyError(error: unknown, source: string): ModelError {
   return new ModelError(code, withAdvice(said, advice), {
     billed: mayBeBilled(fault, code),
     retryAfterMs: retryAfterMs(fault.headers) ?? fault.retryDelayMs,
+    rateLimits: code === "rate_limit" ? readRateLimits(fault.headers) : undefined,
   });
 }
 

@@ -22,4 +22,5 @@ export type {
 export { ModelError, type ModelErrorCode, type ModelErrorDetails } from "./model-error.js";
 export type { OpenAIClient } from "./openai/connection.js";
 export { type OpenAIMode, type OpenAIOptions, openai } from "./openai/index.js";
+export type { LimitReading, RateLimits } from "./rate-limit-headers.js";
 export { type ToolContent, toolContent } from "./tool-content.js";

@@ -1,4 +1,5 @@
 import type { TokenUsage } from "../protocol/usage.js";
+import type { RateLimits } from "./rate-limit-headers.js";
 
 /** For each code, whether sending the request again can help. */
 const RETRYABLE = {
@@ -34,6 +35,8 @@ export interface ModelErrorDetails {
   /** False when the provider certainly charged nothing. Default true. */
   billed?: boolean;
   retryAfterMs?: number;
+  /** For `rate_limit`: what the refusal said of the limits. */
+  rateLimits?: RateLimits;
   /** What the model had written. */
   text?: string;
   /** For `schema_validation`: the JSON that was rejected, or the text if it was not JSON. */
@@ -52,6 +55,7 @@ export class ModelError extends Error {
   readonly retryable: boolean;
   readonly billed: boolean;
   readonly retryAfterMs?: number;
+  readonly rateLimits?: RateLimits;
   readonly text?: string;
   readonly rawOutput?: unknown;
   readonly tokenUsage?: TokenUsage;

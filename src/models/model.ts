@@ -3,6 +3,7 @@ import type { Tags, TagsContext } from "../protocol/tags.js";
 import type { Citation, Message, ToolCall } from "../protocol/transcript.js";
 import type { TokenUsage } from "../protocol/usage.js";
 import type { JsonSchema } from "./json-schema.js";
+import type { RateLimits } from "./rate-limit-headers.js";
 
 /** Any name is accepted; these are the ones that editors suggest. */
 export type ModelName =
@@ -71,6 +72,8 @@ export interface LlmRequest<T = string> {
   onReasoningDelta?: (delta: string) => void;
   /** Called once for each source that the answer cites, in the order of `LlmResponse.citations`, on a resume too. */
   onCitation?: (citation: Citation) => void;
+  /** Called when the provider accepts a request and says how much of its rate limits is left. Workers pace by it. */
+  onRateLimits?: (limits: RateLimits) => void;
   /**
    * Called as soon as a new response has an id by which it outlives this connection, even if `signal` has fired.
    * Whoever sets it owns that response: the model leaves it running on an abort or an error.

@@ -104,6 +104,8 @@ export interface FailedFact extends Failure {
   unjudged?: boolean;
   /** The message is that of a `StageError`, which a model may be told. */
   isStageError?: boolean;
+  /** A rate limit refused the request, and the call waits in line again. It does not count toward `retry`. */
+  backInLine?: boolean;
   /** With `fallback`: the model that is given up. */
   model?: ModelRef;
 }

@@ -105,6 +105,11 @@ export interface ModelRef {
   simulated?: boolean;
 }
 
+/** Whether a run is a row of a batch, or below one. A child's workflow id begins with its root's. */
+export function isOfBatch(workflowId: string): boolean {
+  return /^batch-[0-9a-f]{12}-/.test(workflowId);
+}
+
 /** The start of the workflow ids of a run's children. `firstRunId` keeps apart the runs that share a workflow id. */
 export function childScope(workflowId: string, firstRunId: string, isChild: boolean): string {
   return isChild ? workflowId : `${workflowId}@${firstRunId.slice(-8)}`;

@@ -38,8 +38,10 @@ export const SMALL_MAP = 100;
 
 /** What Temporal allows between a step's own deadline and its own, so that the step can report the timeout. */
 export const TIMEOUT_SLACK_MS = 5_000;
-/** How long one execution waits for room under a model's `concurrency`. Temporal's timeout allows for it. */
+/** How long one execution waits for room under a model's `concurrency` or rate limit. Temporal's timeout allows for it. */
 export const MODEL_QUEUE_MS = 600_000;
+/** How long all the executions of a model round may wait so, besides its `scheduleToCloseTimeout`. */
+export const TIME_IN_LINE_MS = 30 * 86_400_000;
 /** How long a run waits for a worker with its version: longer than a rolling deploy, or a restart, takes. */
 export const VERSION_PATIENCE_MS = 600_000;
 

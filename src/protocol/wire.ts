@@ -64,6 +64,9 @@ export function isReport(payload: unknown): payload is Report {
 /** The type of the failure with which the SDK reports that external storage could not be written or read. */
 export const STORAGE_FAILURE_TYPE = "ExternalStorageDriverError";
 
+/** The code of the warning with which a model round says that it waits in line for a rate limit. */
+export const RATE_LIMIT_WARNING = "waiting_for_rate_limit";
+
 export const QUERY = {
   memory: "restage:memory",
   input: "restage:input",

@@ -7,6 +7,7 @@ import { createActivities } from "../../activities/index.js";
 import { Leases } from "../../activities/lease/leases.js";
 import { StandbyBeats } from "../../activities/lease/standby.js";
 import { McpConnections } from "../../activities/mcp/connections.js";
+import { Lines } from "../../activities/rate-limits/lines.js";
 import type { Pipeline } from "../pipeline/definition.js";
 import { withoutWatchdog } from "../temporal/sdk-internals.js";
 import {
@@ -27,6 +28,9 @@ export interface RestageWorkerOptions extends Partial<Omit<WorkerOptions, "workf
   /** A profile of Temporal's configuration file. */
   profile?: string;
 }
+
+/** Model calls mostly wait, so Temporal's default of 100 is far too few. */
+const ACTIVITY_SLOTS = 2_000;
 
 const built = (file: string): string => fileURLToPath(new URL(`../../${file}`, import.meta.url));
 
@@ -56,6 +60,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
   const own = createActivities({
     leases,
     mcp,
+    lines: new Lines(Math.floor((given.maxConcurrentActivityTaskExecutions ?? ACTIVITY_SLOTS) / 4)),
     catalogue,
     payloadLimit: payloadLimitOf(dataConverter),
     payloadDir: dir && resolve(dir),
@@ -90,8 +95,7 @@ export async function createWorker(options: RestageWorkerOptions): Promise<Worke
     maxConcurrentActivityTaskPolls: 3,
     // Activities space their own heartbeats.
     maxHeartbeatThrottleInterval: 500,
-    // Model calls mostly wait, so Temporal's default of 100 is far too few.
-    ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: 2_000 }),
+    ...(given.tuner ? {} : { maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS }),
     ...(mustBundle ? workflowSource : { workflowBundle }),
     ...given,
     connection,

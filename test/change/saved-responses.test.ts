@@ -49,11 +49,8 @@ describe.concurrent("with worker processes", () => {
     await responseSaved(run, "write");
     await worker.kill();
     rest.release();
-    await expect
-      .poll(async () => (await rig.history(run.id)).some((event) => event.activityTaskTimedOutEventAttributes), {
-        interval: 250,
-      })
-      .toBe(true);
+    // The stage was scheduled before its request was made, and has 8 s.
+    await expect.poll(() => Date.now() - rig.sim.requests[0].at, { interval: 250 }).toBeGreaterThan(8_000);
     await rig.spawn(FILE);
     await expect(run.result()).rejects.toMatchObject({ code: "timeout" });
 

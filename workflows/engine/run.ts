@@ -1,5 +1,6 @@
 import {
   CancellationScope,
+  patched,
   scheduleLocalActivity,
   setCurrentDetails,
   upsertMemo,
@@ -175,9 +176,13 @@ export class WorkflowRun {
     }
   }
 
-  /** A halted run does not wait for a retry, or for a worker that has the stage. */
+  /** A halted run does not wait for a retry, for a rate limit, or for a worker that has the stage. */
   private cancelRestingSteps(): void {
     if (!this.halted) return;
-    for (const [step, { scope }] of this.inFlight) if (this.state.steps.get(step)?.resting) scope?.cancel();
+    for (const [step, { scope }] of this.inFlight) {
+      const { resting, inLine } = this.state.steps.get(step) ?? {};
+      // During a deploy, an older worker may have run the workflow while a newer one held the call.
+      if (resting || (inLine && patched("halt-leaves-line"))) scope?.cancel();
+    }
   }
 }

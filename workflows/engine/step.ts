@@ -10,7 +10,13 @@ import {
 import type { Report } from "../../src/protocol/facts.js";
 import { stageIdentity } from "../../src/protocol/identity.js";
 import { jsonBytes } from "../../src/protocol/json.js";
-import { MAX_LOCAL_BYTES, OUT_OF_SIGNALS, TIMEOUT_SLACK_MS, tooLargeMessage } from "../../src/protocol/limits.js";
+import {
+  MAX_LOCAL_BYTES,
+  OUT_OF_SIGNALS,
+  TIME_IN_LINE_MS,
+  TIMEOUT_SLACK_MS,
+  tooLargeMessage,
+} from "../../src/protocol/limits.js";
 import { type StagePlan, shapeOf, type Timing } from "../../src/protocol/plan.js";
 import type { Failure } from "../../src/protocol/result.js";
 import { isFormat1 } from "../../src/protocol/state/run-state.js";
@@ -57,7 +63,7 @@ export async function runStep(run: WorkflowRun, step: Step): Promise<Report> {
     scheduleActivity(
       activityType(step),
       [argsOf(run, step, carried.value)],
-      activityOptions(step.id, step.timing ?? step.stage.timing, step.summary),
+      activityOptions(step.id, timingOf(step), step.summary),
     );
   run.apply({ type: "scheduled", step: step.id });
   run.inFlight.set(step.id, { input: step.input.value, scope });
@@ -133,6 +139,12 @@ export function fullHistory(bytesToCome: number): Failure | undefined {
 export function refuseFullHistory(bytesToCome: number): void {
   const failure = fullHistory(bytesToCome);
   if (failure) throw new StepFailure(failure);
+}
+
+/** A model round keeps its own `scheduleToCloseTimeout`, which leaves out its time in line. */
+function timingOf({ stage, toolCall, timing = stage.timing }: Step): Timing {
+  if (stage.kind !== "llm" || toolCall) return timing;
+  return { ...timing, scheduleToClose: timing.scheduleToClose + TIME_IN_LINE_MS };
 }
 
 /** The Web UI shows an activity by its type. */

@@ -1,6 +1,7 @@
 import { builtInModel, type ModelOptions } from "../built-in-model.js";
 import { classifyError, midStream } from "../classify-error.js";
 import type { TypedModel } from "../model.js";
+import { reportRateLimits } from "../rate-limit-headers.js";
 import { type Round, type RoundRequest, withoutUnopenedThinking } from "../round.js";
 import { headerSecrets, type Secrets } from "../secrets.js";
 import { callOptions } from "./call-options.js";
@@ -31,7 +32,8 @@ export function aiSdk(model: AiSdkLanguageModel, { concurrency }: ModelOptions =
 async function* parts(model: AiSdkLanguageModel, request: RoundRequest): AsyncGenerator<StreamPart> {
   try {
     // The public type leaves both sides open, so that a model of any of the three versions fits it.
-    const { stream } = await model.doStream(callOptions(request, model) as never);
+    const { stream, response } = await model.doStream(callOptions(request, model) as never);
+    reportRateLimits(new Map(Object.entries(response?.headers ?? {})), request.onRateLimits);
     for await (const part of stream as AsyncIterable<StreamPart>) {
       if (part.type === "error") throw part.error;
       yield part;

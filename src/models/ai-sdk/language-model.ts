@@ -3,7 +3,7 @@ export interface AiSdkLanguageModel {
   readonly specificationVersion: "v2" | "v3" | "v4";
   readonly provider: string;
   readonly modelId: string;
-  doStream(options: never): PromiseLike<{ stream: unknown }>;
+  doStream(options: never): PromiseLike<{ stream: unknown; response?: { headers?: Record<string, string> } }>;
 }
 
 export type ProviderMetadata = Record<string, Record<string, unknown>>;

@@ -7,6 +7,7 @@ import type { ModelName, TypedModel } from "../model.js";
 import { amendError, type ModelError } from "../model-error.js";
 import { type Connection, connection, NO_RETRIES } from "../openai/connection.js";
 import { originOf } from "../openai/round-state.js";
+import { reportRateLimits } from "../rate-limit-headers.js";
 import type { Round, RoundRequest } from "../round.js";
 import { CompletionReader } from "./completion-reader.js";
 import { isWrapped, readBody, readThroughSdk } from "./read-reply.js";
@@ -74,6 +75,7 @@ async function send(
     // Hosted tools and providerOptions are open-ended, so the server is what checks the body.
     const call = client.chat.completions.create(body as ChatCompletionCreateParams, { ...NO_RETRIES, signal });
     const reply = options.client && isWrapped(client) ? undefined : await call.asResponse?.();
+    reportRateLimits(reply?.headers, request.onRateLimits);
     // Instrumentation of the SDK as a whole may have read the body already.
     await (reply && !reply.bodyUsed ? readBody(reply, read, signal) : readThroughSdk(call, read));
   } catch (error) {

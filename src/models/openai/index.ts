@@ -66,7 +66,8 @@ function modelOn(server: Connection, name: ModelName, options: OpenAIOptions): T
     });
     const origin = originOf(client.baseURL, model);
     const portable = portableRequest(request, client.baseURL);
-    const read = readResponse(await send(new ResponsesApi(client, model), portable, origin), origin, model);
+    const api = new ResponsesApi(client, model, request.onRateLimits);
+    const read = readResponse(await send(api, portable, origin), origin, model);
     if (portable === request) return read;
     // llama.cpp calls a response completed even when the output limit has cut it off.
     const isCut = read.stop === "done" && maxOutputTokens !== undefined && read.tokenUsage?.output === maxOutputTokens;

@@ -3,7 +3,9 @@ import type { Response, ResponseCreateParams, ResponseStreamEvent } from "openai
 import { scopedAbort } from "../../abort.js";
 import { parseJson } from "../answer.js";
 import { classifyError, readFault, tooSlowUnstreamed } from "../classify-error.js";
+import type { LlmRequest } from "../model.js";
 import { amendError, type ModelError } from "../model-error.js";
+import { reportRateLimits } from "../rate-limit-headers.js";
 import { NO_RETRIES } from "./connection.js";
 import { isPending } from "./read-response.js";
 
@@ -15,10 +17,12 @@ const QUICK = { ...NO_RETRIES, timeout: 20_000 };
 /** The requests of the Responses API. Each is sent once, and fails with a `ModelError`. */
 export class ResponsesApi {
   readonly #responses: OpenAI["responses"];
+  readonly #onRateLimits: LlmRequest["onRateLimits"];
   /** The name with which every error message begins. */
   readonly source: string;
 
-  constructor(client: OpenAI, source: string) {
+  constructor(client: OpenAI, source: string, onRateLimits?: LlmRequest["onRateLimits"]) {
+    this.#onRateLimits = onRateLimits;
     this.#responses = client.responses;
     this.source = source;
   }
@@ -26,7 +30,8 @@ export class ResponsesApi {
   async create(body: ResponseCreateParams, signal: AbortSignal | undefined): Promise<Response> {
     const sentAt = Date.now();
     try {
-      return await bodyOf(this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal }));
+      const post = this.#responses.create({ ...body, stream: false }, { ...NO_RETRIES, signal });
+      return await bodyOf(post, this.#onRateLimits);
     } catch (error) {
       const classified = this.#createError(error, body);
       throw body.background ? classified : tooSlowUnstreamed(classified, Date.now() - sentAt, 'mode: "stream"');
@@ -38,6 +43,7 @@ export class ResponsesApi {
       async (signal) => {
         const post = this.#responses.create({ ...body, stream: true }, { ...NO_RETRIES, signal });
         const { data, response } = await post.withResponse();
+        reportRateLimits(response.headers, this.#onRateLimits);
         // A server that ignores `stream` has still made the response, and the SDK would read it as an empty stream.
         const isJson = response.headers.get("content-type")?.includes("application/json");
         return isJson ? eventsOf(checked(parseJson(await response.text()))) : data;
@@ -98,8 +104,9 @@ export function backgroundUnsupported(error: ModelError): ModelError {
 }
 
 /** Reads the body without the SDK's parser, which throws on a response whose `output` is null. */
-async function bodyOf(request: APIPromise<Response>): Promise<Response> {
+async function bodyOf(request: APIPromise<Response>, onRateLimits?: LlmRequest["onRateLimits"]): Promise<Response> {
   const reply = await request.asResponse();
+  reportRateLimits(reply.headers, onRateLimits);
   // A tracing library that wraps the SDK may have run that parser already, and a body can be read only once.
   return checked(reply.bodyUsed ? await request : parseJson(await reply.text()));
 }

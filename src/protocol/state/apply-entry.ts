@@ -2,6 +2,7 @@ import type { PipelineEvent } from "../events.js";
 import type { Entry, Fact, FailedFact, Report, Sender } from "../facts.js";
 import { isUndoStep, stageOfStep } from "../steps.js";
 import { sumUsage } from "../usage.js";
+import { RATE_LIMIT_WARNING } from "../wire.js";
 import { applyIntent, applyLateFact, applyModelFact, applyModelFailure, cancelResponse } from "./apply-model-fact.js";
 import { applyUndoReport, noteUndo } from "./apply-undo.js";
 import { trackApprovals } from "./approvals.js";
@@ -92,7 +93,7 @@ function applyReport(run: RunState, report: Report, emitter: Emitters): void {
   startStage(stage, context.emit);
   const standing = report.from ? fence(context, report.from) : "current";
   if (standing === "repeated") return;
-  if (standing === "current" && report.from) step.resting = false;
+  if (standing === "current" && report.from) Object.assign(step, { resting: false, inLine: false });
   if (isUndoStep(report.step)) {
     if (standing === "current") applyUndoReport(context, emitter);
     return;
@@ -188,6 +189,7 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
       break;
     case "warning":
       if (fact.code === "waiting_for_worker" && !context.report.from) step.resting = true;
+      if (fact.code === RATE_LIMIT_WARNING && stage.plan.kind === "llm") step.inLine = true;
       emit({ kind: "stage:warning", code: fact.code, message: fact.message });
       break;
     default:
@@ -197,7 +199,7 @@ function applyFact(context: FactContext, fact: Fact, emitter: Emitters): void {
 
 function applyFailure(context: FactContext, fact: FailedFact): void {
   const { stage, step, emit } = context;
-  const attempt = ++step.failures;
+  const attempt = fact.backInLine ? step.failures : ++step.failures;
   if (fact.billed) step.billed++;
   step.resting = fact.next !== "resume";
   if (!step.toolCall) stage.threwStageError = fact.next === "stop" && fact.isStageError;

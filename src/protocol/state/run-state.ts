@@ -31,6 +31,8 @@ export interface StepState {
   billed: number;
   /** Nothing is running: the last attempt has failed, or no worker has the stage, and no execution has been heard from since. */
   resting: boolean;
+  /** The last that was heard of a model round is that it waits for a rate limit. */
+  inLine?: boolean;
   toolCall?: PlannedToolCall;
   toolResult?: ToolResultFact;
 }

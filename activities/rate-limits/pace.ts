@@ -1,0 +1,94 @@
+// The figures here were chosen by running several workers against many kinds of provider: see test/rate-limits/crowd.ts.
+
+/** The share of the pace that is left after a refusal. */
+const CUT = 0.7;
+/** A refusal after this many accepted requests may be chance, and only brings a pause. */
+const LONE_AFTER = 25;
+/** Growth for each second, or for each request if they are further apart. It is `seeking` while no ceiling is known. */
+const GROWTH = { step: 0.01, most: 0.25, seeking: 0.5 };
+/** This many refusals in a row are an outage, or a window that is used up, and say little about the ceiling. */
+const OUTAGE_STREAK = 6;
+const SECOND_MS = 1_000;
+const FIRST_BACKOFF_MS = 500;
+const LONGEST_GAP_MS = 30_000;
+/** A timer that is this late costs no turn. */
+const TIMER_SLACK_MS = 50;
+
+export interface PaceRefusal {
+  /** The refused request's number, as `take` gave it. */
+  number: number;
+  retryAfterMs?: number;
+  /** The time between requests that the provider's stated limit allows, or zero if it has stated none. */
+  statedGapMs: number;
+  /** A random number from 0 to 1, which keeps workers from starting again together. */
+  jitter: number;
+}
+
+/**
+ * The time that a worker leaves between requests, found from refusals alone: none until the first, more after each, and
+ * less and less while there are none.
+ */
+export class Pace {
+  gapMs = 0;
+  private turnAt = Number.NEGATIVE_INFINITY;
+  private pausedUntil = 0;
+  private sent = 0;
+  /** About how many requests went in the second before `at`. */
+  private recent = { count: 0, at: 0 };
+  /** How many requests had gone when the pace last answered a refusal. Their refusals are old news. */
+  private answeredAt = 0;
+  private streak = 0;
+  private calmSeconds = 0;
+  private isSeeking = true;
+
+  waitMs(now: number): number {
+    return Math.max(0, this.pausedUntil - now, this.turnAt + this.gapMs - now);
+  }
+
+  /** Counts a request, and gives its number. Refusals come quickly, so one that is sent is taken to be accepted. */
+  take(now: number, wasHeld: boolean): number {
+    const dueAt = this.turnAt + this.gapMs;
+    this.turnAt = Math.min(now, Math.max(dueAt, now - TIMER_SLACK_MS));
+    this.recent = { count: this.recent.count * Math.exp((this.recent.at - now) / SECOND_MS) + 1, at: now };
+    // A pace that holds nothing back is not being tested, so it has not earned a rise.
+    if (wasHeld && now - dueAt < this.gapMs / 2 + TIMER_SLACK_MS) this.quicken();
+    return ++this.sent;
+  }
+
+  /** The request was never sent, so the next may have its turn. */
+  giveBack(number: number): void {
+    if (number === this.sent) this.turnAt -= this.gapMs;
+  }
+
+  refused(now: number, { number, retryAfterMs, statedGapMs, jitter }: PaceRefusal): void {
+    if (number > this.answeredAt) this.slowDown(number - this.answeredAt - 1, statedGapMs);
+    const backsOff = retryAfterMs === undefined || this.streak > 0;
+    const backoffMs = backsOff ? Math.min(LONGEST_GAP_MS, FIRST_BACKOFF_MS * 2 ** this.streak) : 0;
+    const pauseMs = Math.max(retryAfterMs ?? 0, backoffMs) + this.gapMs * (0.5 + jitter);
+    this.pausedUntil = Math.max(this.pausedUntil, now + pauseMs);
+  }
+
+  forgetRefusals(): void {
+    this.gapMs = 0;
+  }
+
+  private quicken(): void {
+    const seconds = Math.min(1, this.gapMs / SECOND_MS);
+    this.calmSeconds += seconds;
+    const growth = this.isSeeking ? GROWTH.seeking : Math.min(GROWTH.most, GROWTH.step * (1 + this.calmSeconds));
+    this.gapMs /= (1 + growth) ** seconds;
+  }
+
+  /** `accepted` counts the requests since the refusal before. */
+  private slowDown(accepted: number, statedGapMs: number): void {
+    const isFirst = this.gapMs === 0;
+    this.streak = isFirst || accepted > 0 ? 0 : this.streak + 1;
+    // Half of what seems possible, as there may be other workers.
+    if (isFirst) this.gapMs = 2 * (statedGapMs || SECOND_MS / this.recent.count);
+    else if (this.isSeeking || accepted < LONE_AFTER) this.gapMs /= CUT;
+    this.gapMs = Math.min(LONGEST_GAP_MS, this.gapMs);
+    this.isSeeking = isFirst || this.streak >= OUTAGE_STREAK;
+    this.calmSeconds = 0;
+    this.answeredAt = this.sent;
+  }
+}
