@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { RateLimit } from "restage/testing";
 import { type Child, startChild } from "./child.js";
 import { CONTENDERS, type Contender, WORKER_COMMANDS } from "./contenders.js";
 import { type Engine, startRestateEngine, startTemporalEngine } from "./engines.js";
@@ -54,6 +55,7 @@ type SimulatorMethods = {
   untilChunk(tag: string, count: number): void;
   /** For each call that was sent, or read again by its id, since then: the first time that it was. */
   reachedSince(tag: string, at: number): number[];
+  refusalsSince(at: number): number;
 };
 type WorkerMethods = {
   serve(): void;
@@ -78,6 +80,7 @@ interface DeployOptions {
   /** Puts a proxy that counts requests before a Temporal server. */
   counted?: boolean;
   limitMs?: number;
+  rateLimit?: RateLimit;
 }
 
 /** Gives `use` a contender with a server, a simulator, a client and one warm worker, each a new process. */
@@ -96,7 +99,8 @@ export async function withDeployment<Result>(
   const engine = await (contender === "restate" ? startRestateEngine() : startTemporalEngine(options.counted));
 
   async function deployAndUse(): Promise<Result> {
-    const simulator = own(await startChild<SimulatorMethods>("simulator-process.mjs"));
+    const settings = JSON.stringify({ rateLimit: options.rateLimit });
+    const simulator = own(await startChild<SimulatorMethods>("simulator-process.mjs", [settings]));
     const env = {
       ...engine.env,
       OPENAI_BASE_URL: await simulator.call("url"),

@@ -7,8 +7,12 @@ import { expose } from "./expose.mjs";
 const released = Promise.withResolvers();
 const sentAt = new WeakMap();
 
+const { rateLimit } = JSON.parse(process.argv[2] ?? "{}");
+
 const sim = await startSimulator({
-  keep: 5_000,
+  rateLimit,
+  // Every refusal is a request to keep, and a contender that does not pace itself makes many.
+  keep: rateLimit ? undefined : 5_000,
   reply(request) {
     sentAt.set(request, now());
     const { user, round, tools } = request;
@@ -25,6 +29,8 @@ expose({
   url: () => sim.url,
   release: () => released.resolve(),
   bill: (tag) => entriesOf(tag).map(({ usage, chunkTimes }) => ({ tokens: usage.output, chunkTimes })),
+
+  refusalsSince: (since) => sim.requests.filter(({ status, at }) => status === 429 && at >= since).length,
 
   async untilChunk(tag, count) {
     while (!entriesOf(tag).some(({ chunks }) => chunks.length >= count)) await sleep(2);

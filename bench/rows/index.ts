@@ -3,6 +3,7 @@ import { longCrash, shortCrash, youngCrash } from "./crash.js";
 import { mapItems, sharedInput } from "./fan-out.js";
 import { inFlight } from "./in-flight.js";
 import { loadedCrash } from "./loaded-crash.js";
+import { rateLimit } from "./rate-limit.js";
 import type { Row } from "./row.js";
 import { firstWord, longSession } from "./sessions.js";
 import { stagesRow } from "./stages.js";
@@ -28,5 +29,6 @@ export const ROWS: Record<string, Row & { title: string }> = {
   "in-flight": { title: "Calls in flight on one worker", ...inFlight },
   "first-word": { title: "Time to the first word", ...firstWord },
   "long-session": { title: "A session of 1,000 turns", ...longSession },
+  "rate-limit": { title: "200 runs at 300 requests a minute", ...rateLimit },
   "start-up": { title: "Start-up", ...startUp },
 };
