@@ -42,6 +42,7 @@ export async function streamResponse(
     execution.onShutdownWait(model.background ? SHUTDOWN_ID_WAIT_MS : Number.POSITIVE_INFINITY);
     if (!model.background) await journal.leaveLease();
     await journal.requested(start.facts);
+    await turn?.ready();
     execution.signal.throwIfAborted();
   } else journal.resumed(start.responseId, madeBy);
 

@@ -4,7 +4,7 @@ const MINUTE_MS = 60_000;
 /** No provider is known to enforce a limit over less than this. */
 const SHORTEST_WINDOW_MS = 1_000;
 /** A worker leaves alone what comes back in `ms`, but at most these shares of the limit, and of what is usable at once. */
-const RESERVE = { ms: 2_000, ofLimit: 0.1, ofUsable: 0.8 };
+const RESERVE = { ms: 2_000, ofLimit: 0.1, ofUsable: 0.7 };
 
 /** A request, by its number on this worker, with what it counts as in the limit's unit. */
 export interface Spending {

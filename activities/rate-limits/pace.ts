@@ -10,9 +10,12 @@ const GROWTH = { step: 0.01, most: 0.25, seeking: 0.5 };
 const OUTAGE_STREAK = 6;
 const SECOND_MS = 1_000;
 const FIRST_BACKOFF_MS = 500;
+const SHORT_GAP_MS = 100;
 const LONGEST_GAP_MS = 30_000;
 /** A timer that is this late costs no turn. */
 const TIMER_SLACK_MS = 50;
+/** A request that has been announced is held only briefly, since a crash then would cost an attempt. */
+const LAST_HOLD = { mostMs: 3_000, ofGap: 0.7 };
 
 export interface PaceRefusal {
   /** The refused request's number, as `take` gave it. */
@@ -31,6 +34,7 @@ export interface PaceRefusal {
 export class Pace {
   gapMs = 0;
   private turnAt = Number.NEGATIVE_INFINITY;
+  private leavesAt = Number.NEGATIVE_INFINITY;
   private pausedUntil = 0;
   private sent = 0;
   /** About how many requests went in the second before `at`. */
@@ -55,13 +59,23 @@ export class Pace {
     return ++this.sent;
   }
 
+  /** How long a request that is ready to leave waits. When Temporal is slow, those let go apart get ready together. */
+  spread(now: number): number {
+    if (this.gapMs === 0) return 0;
+    const earliest = Math.max(now, this.pausedUntil, this.leavesAt + this.gapMs * LAST_HOLD.ofGap);
+    this.leavesAt = Math.min(earliest, now + LAST_HOLD.mostMs);
+    return this.leavesAt - now;
+  }
+
   /** The request was never sent, so the next may have its turn. */
   giveBack(number: number): void {
     if (number === this.sent) this.turnAt -= this.gapMs;
   }
 
   refused(now: number, { number, retryAfterMs, statedGapMs, jitter }: PaceRefusal): void {
-    if (number > this.answeredAt) this.slowDown(number - this.answeredAt - 1, statedGapMs);
+    // A few requests say little of what is possible, and a short Retry-After says that it is more.
+    const seenGapMs = Math.min(SECOND_MS / this.recent.count, Math.max(SHORT_GAP_MS, retryAfterMs ?? SECOND_MS));
+    if (number > this.answeredAt) this.slowDown(number - this.answeredAt - 1, statedGapMs || seenGapMs);
     const backsOff = retryAfterMs === undefined || this.streak > 0;
     const backoffMs = backsOff ? Math.min(LONGEST_GAP_MS, FIRST_BACKOFF_MS * 2 ** this.streak) : 0;
     const pauseMs = Math.max(retryAfterMs ?? 0, backoffMs) + this.gapMs * (0.5 + jitter);
@@ -80,11 +94,11 @@ export class Pace {
   }
 
   /** `accepted` counts the requests since the refusal before. */
-  private slowDown(accepted: number, statedGapMs: number): void {
+  private slowDown(accepted: number, likelyGapMs: number): void {
     const isFirst = this.gapMs === 0;
     this.streak = isFirst || accepted > 0 ? 0 : this.streak + 1;
     // Half of what seems possible, as there may be other workers.
-    if (isFirst) this.gapMs = 2 * (statedGapMs || SECOND_MS / this.recent.count);
+    if (isFirst) this.gapMs = 2 * likelyGapMs;
     else if (this.isSeeking || accepted < LONE_AFTER) this.gapMs /= CUT;
     this.gapMs = Math.min(LONGEST_GAP_MS, this.gapMs);
     this.isSeeking = isFirst || this.streak >= OUTAGE_STREAK;

@@ -72,6 +72,11 @@ export class Throttle {
     return ticket;
   }
 
+  /** Call it when the request is ready to be sent. The ticket that it gives says when to, which is mostly now. */
+  ready(now: number, ticket: Ticket): Ticket {
+    return { ...ticket, at: now + this.pace.spread(now) };
+  }
+
   /** The request was never sent. */
   giveBack({ number }: Ticket): void {
     for (const part of [this.pace, this.requests, this.tokens]) part.giveBack(number);

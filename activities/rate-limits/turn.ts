@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type LlmRequest, type Model, modelName } from "../../src/models/model.js";
 import { ModelError } from "../../src/models/model-error.js";
 import type { RateLimits } from "../../src/models/rate-limit-headers.js";
@@ -62,6 +63,14 @@ export class Turn {
       throw error;
     }
     await warning;
+  }
+
+  /** Await it just before sending. */
+  async ready(): Promise<void> {
+    if (!this.line || !this.ticket) return;
+    const now = performance.now();
+    this.ticket = this.line.throttle.ready(now, this.ticket);
+    if (this.ticket.at > now) await sleep(this.ticket.at - now, undefined, { signal: this.context.execution.signal });
   }
 
   /** The request will not be sent after all. */

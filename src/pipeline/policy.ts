@@ -13,7 +13,7 @@ export interface PolicyOptions {
   retry?: RetryPolicy;
   /** One attempt. Default 10 minutes; for a model 1 hour; for a `local` stage 30 s. */
   startToCloseTimeout?: Duration;
-  /** All attempts, and the waits between. Default 24 hours. */
+  /** All attempts, and the waits between, but not a model call's time in line. Default 24 hours. */
   scheduleToCloseTimeout?: Duration;
   /** The wait for a worker. Default: none but `scheduleToCloseTimeout`. */
   scheduleToStartTimeout?: Duration;

@@ -15,10 +15,21 @@ export interface Crowd {
   replyMs?: number;
   /** The time between the arrivals of calls. */
   everyMs?: number;
+  /** Temporal answers only this often. */
+  stallMs?: number;
 }
 
 /** Sends every call until it is accepted. A refused call comes back to any worker, as it does through Temporal. */
-export function sendAll({ seed, provider, calls, workers, tokens = [10, 10], replyMs = 0, everyMs = 25 }: Crowd) {
+export function sendAll({
+  seed,
+  provider,
+  calls,
+  workers,
+  tokens = [10, 10],
+  replyMs = 0,
+  everyMs = 25,
+  stallMs = 0,
+}: Crowd) {
   const dice = new Dice(`${seed}`);
   const agenda: { at: number; act(): void }[] = [];
   const lines = Array.from({ length: workers }, () => ({ throttle: new Throttle(), waiting: [], wakeAt: -1 }));
@@ -44,7 +55,11 @@ export function sendAll({ seed, provider, calls, workers, tokens = [10, 10], rep
       const { size, since } = line.waiting.shift();
       if (now > since) totals.held++;
       const ticket = line.throttle.take(now, size, now > since);
-      after(dice.between(10, 100), () => send(line, ticket));
+      // A stall holds up every request that is being announced, and then lets them all go.
+      after(dice.between(10, 100) + (stallMs && stallMs - (now % stallMs)), () => {
+        const ready = line.throttle.ready(now, ticket);
+        after(ready.at - now, () => send(line, ready));
+      });
     }
   }
 

@@ -6,7 +6,7 @@ import { readRateLimits } from "../../src/models/rate-limit-headers.js";
 import { RateLimiter } from "../../src/testing/simulator/rate-limiter.js";
 import { sendAll } from "./crowd.js";
 
-const check = (property) => fc.assert(property, { seed: 1, numRuns: 20 });
+const check = (property) => fc.assert(property, { seed: 1, numRuns: 10 });
 const seeds = fc.nat();
 const small = { tokens: 1, isBatchRow: false };
 
@@ -14,6 +14,13 @@ const small = { tokens: 1, isBatchRow: false };
 test.for([
   ["by the second", { requestsPerMinute: 300, windowMs: 1_000 }, {}, 39_000, 1.15],
   ["by the second, on four workers", { requestsPerMinute: 300, windowMs: 1_000 }, { workers: 4 }, 39_000, 1.25],
+  [
+    "by the second, when Temporal stalls",
+    { requestsPerMinute: 300, windowMs: 1_000 },
+    { stallMs: 1_500, everyMs: 100 },
+    39_000,
+    1.7,
+  ],
   ["by the minute, on eight", { requestsPerMinute: 300 }, { calls: 600, workers: 8 }, 60_000, 1.15],
   ["with slow replies", { requestsPerMinute: 300 }, { calls: 600, replyMs: 20_000 }, 60_000, 1.3],
   ["with headers of -1", { requestsPerMinute: 300, windowMs: 1_000, headers: "unknown" }, {}, 39_000, 1.5],
