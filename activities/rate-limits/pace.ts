@@ -9,7 +9,7 @@ const GROWTH = { step: 0.01, most: 0.25, seeking: 0.5 };
 /** This many refusals in a row are an outage, or a window that is used up, and say little about the ceiling. */
 const OUTAGE_STREAK = 6;
 const SECOND_MS = 1_000;
-const FIRST_BACKOFF_MS = 500;
+const FIRST_BACKOFF_MS = 250;
 const SHORT_GAP_MS = 100;
 const LONGEST_GAP_MS = 30_000;
 /** A timer that is this late costs no turn. */
