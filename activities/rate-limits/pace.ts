@@ -8,14 +8,16 @@ const LONE_AFTER = 25;
 const GROWTH = { step: 0.01, most: 0.25, seeking: 0.5 };
 /** This many refusals in a row are an outage, or a window that is used up, and say little about the ceiling. */
 const OUTAGE_STREAK = 6;
+/** While the headers hold requests back, the pace may rise to this many times what is sent, ready for when they stop. */
+const HEADROOM = 4;
 const SECOND_MS = 1_000;
 const FIRST_BACKOFF_MS = 250;
 const SHORT_GAP_MS = 100;
 const LONGEST_GAP_MS = 30_000;
 /** A timer that is this late costs no turn. */
 const TIMER_SLACK_MS = 50;
-/** A request that has been announced is held only briefly, since a crash then would cost an attempt. */
-const LAST_HOLD = { mostMs: 3_000, ofGap: 0.7 };
+/** Requests that are ready leave this share of the gap apart, so that they catch up. */
+const SPREAD = 0.9;
 
 export interface PaceRefusal {
   /** The refused request's number, as `take` gave it. */
@@ -51,20 +53,22 @@ export class Pace {
 
   /** Counts a request, and gives its number. Refusals come quickly, so one that is sent is taken to be accepted. */
   take(now: number, wasHeld: boolean): number {
-    const dueAt = this.turnAt + this.gapMs;
-    this.turnAt = Math.min(now, Math.max(dueAt, now - TIMER_SLACK_MS));
+    const sinceMs = now - this.turnAt;
+    this.turnAt = Math.min(now, Math.max(this.turnAt + this.gapMs, now - TIMER_SLACK_MS));
     this.recent = { count: this.recent.count * Math.exp((this.recent.at - now) / SECOND_MS) + 1, at: now };
-    // A pace that holds nothing back is not being tested, so it has not earned a rise.
-    if (wasHeld && now - dueAt < this.gapMs / 2 + TIMER_SLACK_MS) this.quicken();
+    if (wasHeld && sinceMs < this.gapMs * HEADROOM + TIMER_SLACK_MS) this.quicken(Math.min(1, sinceMs / SECOND_MS));
     return ++this.sent;
   }
 
-  /** How long a request that is ready to leave waits. When Temporal is slow, those let go apart get ready together. */
-  spread(now: number): number {
-    if (this.gapMs === 0) return 0;
-    const earliest = Math.max(now, this.pausedUntil, this.leavesAt + this.gapMs * LAST_HOLD.ofGap);
-    this.leavesAt = Math.min(earliest, now + LAST_HOLD.mostMs);
-    return this.leavesAt - now;
+  /** When a request that is ready may leave. If Temporal is slow, those that were let go apart get ready together. */
+  spread(now: number, latest: number): number {
+    if (this.gapMs === 0) return now;
+    this.leavesAt = Math.min(latest, Math.max(now, this.pausedUntil, this.leavesAt + this.gapMs * SPREAD));
+    return this.leavesAt;
+  }
+
+  isPaused(now: number): boolean {
+    return now < this.pausedUntil;
   }
 
   /** The request was never sent, so the next may have its turn. */
@@ -86,8 +90,7 @@ export class Pace {
     this.gapMs = 0;
   }
 
-  private quicken(): void {
-    const seconds = Math.min(1, this.gapMs / SECOND_MS);
+  private quicken(seconds: number): void {
     this.calmSeconds += seconds;
     const growth = this.isSeeking ? GROWTH.seeking : Math.min(GROWTH.most, GROWTH.step * (1 + this.calmSeconds));
     this.gapMs /= (1 + growth) ** seconds;

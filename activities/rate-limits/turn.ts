@@ -26,6 +26,7 @@ export function placeOf({ context }: Execution, tokens: number): Place {
 export class Turn {
   private readonly tokens: number;
   private ticket?: Ticket;
+  private isSent = false;
 
   /** There is no `line` for a call whose key has not been fetched. */
   constructor(
@@ -67,10 +68,16 @@ export class Turn {
 
   /** Await it just before sending. */
   async ready(): Promise<void> {
-    if (!this.line || !this.ticket) return;
-    const now = performance.now();
-    this.ticket = this.line.throttle.ready(now, this.ticket);
-    if (this.ticket.at > now) await sleep(this.ticket.at - now, undefined, { signal: this.context.execution.signal });
+    const { line } = this;
+    if (!line || !this.ticket) return;
+    do {
+      const now = performance.now();
+      this.ticket = line.throttle.ready(now, this.ticket);
+      line.advance();
+      const holdMs = Math.ceil(this.ticket.at - now);
+      if (holdMs > 0) await sleep(holdMs, undefined, { signal: this.context.execution.signal });
+    } while (line.throttle.isOvertaken(Math.max(performance.now(), this.ticket.at), this.ticket));
+    this.isSent = true;
   }
 
   /** The request will not be sent after all. */
@@ -89,6 +96,7 @@ export class Turn {
   /** Learns from the request's failure, and gives what to throw in its place. */
   failed(error: unknown): unknown {
     const { worker, execution } = this.context;
+    if (!this.isSent) this.giveBack();
     if (!ModelError.is(error)) return error;
     // A 429 while reading a response, or after some of its output, refuses no request.
     if (error.code !== "rate_limit" || error.billed || error.stillRunning) {

@@ -56,11 +56,14 @@ export function sendAll({
       if (now > since) totals.held++;
       const ticket = line.throttle.take(now, size, now > since);
       // A stall holds up every request that is being announced, and then lets them all go.
-      after(dice.between(10, 100) + (stallMs && stallMs - (now % stallMs)), () => {
-        const ready = line.throttle.ready(now, ticket);
-        after(ready.at - now, () => send(line, ready));
-      });
+      after(dice.between(10, 100) + (stallMs && stallMs - (now % stallMs)), () => hold(line, ticket));
     }
+  }
+
+  function hold(line, ticket) {
+    const ready = line.throttle.ready(now, ticket);
+    advance(line);
+    after(ready.at - now, () => (line.throttle.isOvertaken(now, ready) ? hold : send)(line, ready));
   }
 
   function send(line, ticket) {

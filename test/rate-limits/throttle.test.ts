@@ -42,11 +42,19 @@ test("far from a limit, or with none, no call waits", () =>
   check(
     fc.property(seeds, fc.constantFrom("openai", "unknown", "none"), fc.nat(30_000), (seed, headers, replyMs) => {
       const provider = new RateLimiter({ requestsPerMinute: 500, tokensPerMinute: 200_000, headers });
-      const crowd = { seed, provider, calls: 300, workers: 2, tokens: [1, 800], everyMs: 1, replyMs };
+      const crowd = { seed, provider, calls: 300, workers: 2, tokens: [1, 800], everyMs: 75, replyMs };
       expect(sendAll(crowd)).toMatchObject({ held: 0, refusals: 0 });
       expect(sendAll({ ...crowd, provider: new RateLimiter({ requestsPerMinute: 500 }), everyMs: 150 }).held).toBe(0);
     }),
   ));
+
+test("a burst of several seconds' share is let go in parts, unless no limit is stated", () => {
+  const burst = (limit) => sendAll({ seed: 1, provider: new RateLimiter(limit), calls: 100, workers: 1, everyMs: 4 });
+  expect(burst({ requestsPerMinute: 10_000 }).held).toBe(0);
+  expect(burst({ requestsPerMinute: 300, headers: "none" }).held).toBe(0);
+  expect(burst({ requestsPerMinute: 300 }).ms).toBeLessThan(1_500);
+  expect(burst({ requestsPerMinute: 300 }).held).toBeGreaterThan(0);
+});
 
 test("whatever a provider says, the wait is a number, and never shorter than Retry-After", () => {
   const reading = fc
