@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { globSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { gunzipSync } from "node:zlib";
@@ -22,7 +22,7 @@ describe.each(folders)("histories saved in %s", (name) => {
   const saved = JSON.parse(gunzipSync(readFileSync(join(folder, "runs.json.gz"))).toString());
   const payloads = mkdtempSync(join(tmpdir(), "restage-test-"));
   afterAll(() => rmSync(payloads, { recursive: true }));
-  for (const file of readdirSync(join(folder, "payloads"))) {
+  for (const file of globSync("*", { cwd: join(folder, "payloads") })) {
     const bytes = readFileSync(join(folder, "payloads", file));
     writeFileSync(join(payloads, basename(file, ".gz")), file.endsWith(".gz") ? gunzipSync(bytes) : bytes);
   }
