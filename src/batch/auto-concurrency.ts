@@ -12,7 +12,7 @@ const TOLERANCE = 1.75;
  * How many rows to keep in flight, found from how long they take. While more rows at once are no slower, there is room
  * for more. Once they are, they only wait, whether for a rate limit, a model's `concurrency` or a busy worker.
  */
-export class ConcurrencyFinder {
+class ConcurrencyFinder {
   limit = LEAST;
   private bestMs = Number.POSITIVE_INFINITY;
   private round = { rows: 0, totalMs: 0 };
