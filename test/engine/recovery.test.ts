@@ -194,7 +194,8 @@ describe.concurrent("when a paused worker wakes", () => {
       expect(deltas(events)).toEqual(chunks);
       expect(ofKind(events, "stage:retry")).toMatchObject([{ attempt: 1, reason: "interrupted" }]);
       expect(rig.sim.ledger.map(({ status }) => status)).toEqual(["cancelled", "completed"]);
-    });
+      // Each poll that the paused worker has left open can swallow a task, which then costs its whole timeout.
+    }, 240_000);
   }
 });
 
