@@ -8,6 +8,7 @@ import type { TagsContext } from "../protocol/tags.js";
 import { chainStages } from "./chain-stages.js";
 import { type ChatStage, chatStage } from "./chat-stage.js";
 import { type ModelStageOptions, modelStage } from "./model-stage.js";
+import { type ChatPatch, withSystem } from "./patch.js";
 import { type ChatInput, type ChatRequest, type ChatResponse, chatInputSchema } from "./request.js";
 import { responseOf } from "./response.js";
 import { decideRoute } from "./router.js";
@@ -26,6 +27,7 @@ export interface ChatPipelineOptions extends ModelStageOptions {
 /** A stage that answers the turn itself skips the router and the model. */
 const UNLESS_ANSWERED = { onError: "fail" } as const;
 
+const SYSTEM_STAGE = "chat:system";
 const BUILT_IN_STAGES = ["rules", "cachedTools", "retrieve", "dedupe", "compress", "historyBudget", "alignCache"];
 
 /** A pipeline for one turn of a conversation: the stages in order, then the router, then the model and its tools. */
@@ -59,20 +61,21 @@ export function chatPipeline(id: string, options: ChatPipelineOptions): Pipeline
   // These functions only wrap what users configured, so their source does not show whether a new version changed that.
   for (const each of chat.stages.values()) if (each.kind === "task") each.source = undefined;
   const screensMessages = stages.some(({ name }) => !BUILT_IN_STAGES.includes(name));
-  return { ...chat, plan: { ...chat.plan, answerStage: reply.id }, sessionStore: store, screensMessages };
+  // The plan itself can record a fixed text, which spares every turn an activity before its first word.
+  const constant: ChatPatch | undefined = typeof system === "string" ? { system } : undefined;
+  const planned = chat.plan.stages.map((each) => (each.id === SYSTEM_STAGE ? { ...each, constant } : each));
+  return {
+    ...chat,
+    plan: { ...chat.plan, stages: planned, answerStage: reply.id },
+    sessionStore: store,
+    screensMessages,
+  };
 }
 
 /** As a stage, the text is recorded once for each turn, and is counted and cached like any static message. */
 function systemStage(system: NonNullable<ChatPipelineOptions["system"]>): ChatStage {
-  const isText = typeof system === "string";
-  return chatStage(
-    "chat:system",
-    async (request, { tags }) => {
-      const content = isText ? system : await system(request, { tags });
-      request.messages.unshift({ role: "system", content, static: true });
-      for (const breakpoint of request.cacheBreakpoints) breakpoint.afterMessageIndex++;
-    },
-    { local: isText },
+  return chatStage(SYSTEM_STAGE, async (request, { tags }) =>
+    withSystem(request, typeof system === "string" ? system : await system(request, { tags })),
   );
 }
 

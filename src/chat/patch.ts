@@ -9,6 +9,8 @@ const SMALL_FIELDS = ["query", "needsRetrieval", "turnType", "cacheBreakpoints",
 
 /** What one stage changed. This is the stage's result, so it is all that the stage adds to the run's history. */
 export interface ChatPatch {
+  /** A static system message that is put before all others. */
+  system?: string;
   set?: Partial<Pick<ChatRequest, (typeof SMALL_FIELDS)[number]>>;
   messages?: ListPatch<ChatMessage>;
   toolCalls?: ListPatch<ChatToolCall>;
@@ -40,7 +42,16 @@ export function diffRequest(before: ChatRequest, after: ChatRequest): ChatPatch 
   };
 }
 
+export function withSystem(request: ChatRequest, content: string): ChatRequest {
+  const messages = [{ role: "system" as const, content, static: true }, ...request.messages];
+  const cacheBreakpoints = request.cacheBreakpoints.map(({ afterMessageIndex }) => ({
+    afterMessageIndex: afterMessageIndex + 1,
+  }));
+  return { ...request, messages, cacheBreakpoints };
+}
+
 export function applyPatch(request: ChatRequest, patch: ChatPatch): ChatRequest {
+  if (patch.system !== undefined) return withSystem(request, patch.system);
   const metadata = { ...request.metadata, ...patch.metadata };
   for (const key of patch.removedMetadata ?? []) delete metadata[key];
   return {

@@ -37,6 +37,8 @@ interface PlannedStage {
 export interface TaskPlan extends PlannedStage {
   kind: "task";
   hasUndo?: boolean;
+  /** A result that is the same in every run. The stage ends with it as the run is planned, and takes no activity. */
+  constant?: unknown;
 }
 
 export interface LlmPlan extends PlannedStage {

@@ -42,6 +42,10 @@ export function applyEntry(run: RunState, entry: Entry, at: number): PipelineEve
         if (needs.some(isBranch)) run.branching.push(stage);
       }
       begin(entry.plan.version);
+      for (const stage of run.stages.values()) {
+        const value = stage.plan.kind === "task" ? stage.plan.constant : undefined;
+        if (value !== undefined) endStage(run, stage, { type: "ended", status: "completed", value }, emitter);
+      }
       break;
     }
     case "scheduled": {
