@@ -1,7 +1,7 @@
 // Installs the package outside the checkout, in each way that users do, and runs the demo and a user's .ts file there.
 // It packs dist/ as it stands, so build first.
 import assert from "node:assert/strict";
-import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -9,6 +9,7 @@ import { execa } from "execa";
 import { startTemporal } from "restage/testing";
 
 const PNPM = ["exec", "--yes", "--package", "pnpm@10", "--", "pnpm"];
+const NEEDED_TO_BUILD = /^(typescript$|@types\/|@modelcontextprotocol\/client$)/;
 const NPM_INSTALL = ["install", "--prefer-offline", "--no-audit", "--no-fund"];
 
 // It imports a built-in and an ESM-only package, and calls no model.
@@ -92,6 +93,11 @@ async function fromGit() {
   const listed = await run("git", ["ls-files", "--cached", "--others", "--exclude-standard"], { lines: true });
   const deleted = await run("git", ["ls-files", "--deleted"], { lines: true });
   for (const file of listed.stdout) if (!deleted.stdout.includes(file)) cpSync(file, join(repository, file));
+  // npm installs a git dependency's own dev dependencies to build it. Those that only tests use would take minutes.
+  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+  const forBuild = Object.entries(manifest.devDependencies).filter(([name]) => NEEDED_TO_BUILD.test(name));
+  manifest.devDependencies = Object.fromEntries(forBuild);
+  writeFileSync(join(repository, "package.json"), JSON.stringify(manifest));
   const git = (...args) => run("git", ["-c", "user.name=check", "-c", "user.email=", ...args], { cwd: repository });
   await git("init");
   await git("add", "--all");
