@@ -171,6 +171,7 @@ test("a page neither sees nor gives an approval that is meant for staff", async 
   const page = openChat(7, handle);
   const reading = page.chat.sendMessage({ text: "Refund me" });
   const waiting = async () => (await (await session.current())?.status())?.waiting ?? [];
+  await until(() => page.chat.messages.length === 2);
   await until(async () => (await waiting()).length > 0);
 
   const [{ approvalId }] = await waiting();
